@@ -1,0 +1,1 @@
+"""Adaptive finite elements for the exploratory HJB equation."""

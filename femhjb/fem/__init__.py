@@ -1,0 +1,1 @@
+"""Elements, meshes, fields and linear solvers, with no control theory."""

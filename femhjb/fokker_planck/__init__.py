@@ -1,0 +1,1 @@
+"""The Fokker-Planck equation on one fixed mesh."""

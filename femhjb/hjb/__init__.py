@@ -1,0 +1,1 @@
+"""The HJB equation on one fixed mesh."""

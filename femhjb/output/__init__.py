@@ -1,0 +1,1 @@
+"""Fields to VTU files, pictures and archives."""

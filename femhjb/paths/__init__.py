@@ -1,0 +1,1 @@
+"""Sample paths of a diffusion."""

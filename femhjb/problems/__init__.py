@@ -1,0 +1,1 @@
+"""Formulas, Hamiltonians and policies, with no mesh."""
