@@ -11,7 +11,7 @@ __all__ = ["descend", "directions", "grid_minima", "noise", "ray_minima", "sampl
 
 _STEPS = np.array([0, 1 / 64, 1 / 8, 0.4, 1, 2.5, 8])  # tried all at once, in units of the quasi-Newton step
 _ASKEW = np.array([0.031, 0.019, 0.043])  # takes a start off the lines of symmetry, which end in saddles
-_MAX_ITERATIONS = 200
+_MAX_ITERATIONS = 400  # a kink that curves takes some hundreds, a smooth well about ten
 
 
 def noise(values: Array, temperature: float) -> Array:
@@ -49,20 +49,30 @@ def ray_minima(values: Array, dim: int) -> Array:
     return lowest
 
 
-def grid_minima(values: Array) -> tuple[Array, ...]:
-    """The indices of the inner points of a grid that have no lower neighbour, and some higher one."""
-    around = values
-    for _ in range(values.ndim):
+def grid_minima(landscape: Function, axes: list[Array], zooms: int = 16) -> tuple[Array, Array]:
+    """The dips (dim, n) of the landscape on a smoothly graded grid, lowest first, and its spacing there.
+
+    A well that slips between the points still leaves a spike in the high differences of their values.
+    Up to ``zooms`` of those get a fine grid of their own.
+    """
+    around = values = sample(landscape, np.stack(np.meshgrid(*axes, indexing="ij", copy=False)))
+    for _ in axes:
         around = np.moveaxis(np.minimum(np.minimum(around[:-2], around[2:]), around[1:-1]), 0, -1)
-    inner = values[(slice(1, -1),) * values.ndim]
-    lowest = (inner == around) & (inner < values[(slice(2, None),) * values.ndim])
-    return tuple(index + 1 for index in np.unravel_index(np.flatnonzero(lowest), lowest.shape))
+    inner = values[(slice(1, -1),) * len(axes)]
+    dips = np.flatnonzero((inner == around) & (inner < values[(slice(2, None),) * len(axes)]))
+    index = np.array(np.unravel_index(dips, inner.shape)) + 1
+    found = [_nodes(axes, index[:, np.argsort(values[tuple(index)])])]
+    if zooms:
+        for point, cell in np.transpose(_nodes(axes, _spikes(values)[:, :zooms]), (2, 0, 1)):
+            found.append(grid_minima(landscape, list(np.linspace(point - cell, point + cell, 16).T), 0))
+    points, cells = map(np.hstack, zip(*found, strict=True))
+    return points, cells
 
 
 def descend(
     landscape: Function, starts: Array, cells: Array, temperature: float, center: Array | None = None
 ) -> tuple[Array, Array]:
-    """Local minima (dim, n) and their values, from ``starts`` (dim, n) that are about ``cells`` (n,) off.
+    """Local minima (dim, n) and their values, from ``starts`` (dim, n) that are about ``cells`` (dim, n) off.
 
     With a ``center``, each point keeps its distance from it, and stops once the slope is nearly radial.
 
@@ -70,7 +80,6 @@ def descend(
     eased by then, the curvature is read from the next trial, which is what carries it along a kink.
     """
     dim, count = starts.shape
-    identity = np.eye(dim)[:, :, None]
     points, values = starts.copy(), np.empty(count)
     active, stalls = np.arange(count), np.zeros(count)
 
@@ -81,13 +90,18 @@ def descend(
             trials = center[:, None, None] + _length(starts[:, active] - center[:, None]) * normal
         f, g = landscape.with_gradient(trials)
         if center is None:
-            return trials, np.fmin(f, np.inf), g, 1e-9 * temperature / cells[active] + np.zeros_like(f)
+            return (
+                trials,
+                np.fmin(f, np.inf),
+                g,
+                1e-9 * temperature / cells[:, active].max(axis=0) + np.zeros_like(f),
+            )
         radial = (g * normal).sum(axis=0)
         return trials, np.fmin(f, np.inf), g - radial * normal, 0.1 * np.abs(radial)
 
     off = cells * _ASKEW[:dim, None] if center is None else 0
     x, _, g, _ = (part[..., 0, :] for part in probe((starts + off)[:, None]))
-    inverse = identity * (0.25 * cells / _length(g))
+    inverse = np.eye(dim)[:, :, None] * (0.25 * cells**2 / _length(g * cells))
     for _ in range(_MAX_ITERATIONS):
         step = np.nan_to_num(-(inverse * g).sum(axis=1), posinf=0, neginf=0)
         xs, fs, gs, enough = probe(x[:, None] + _STEPS[:, None] * step[:, None])
@@ -135,7 +149,25 @@ def sphere_minima(
     starts = np.hstack([units[:, ray] + askew, units[:, ray] - askew, np.repeat(leads, len(radii), axis=1)])
     sphere = np.concatenate([sphere, sphere, np.tile(np.arange(len(radii)), leads.shape[1])])
     starts = center[:, None] + starts * (radii[sphere] / _length(starts))
-    return *descend(landscape, starts, 0.03 * radii[sphere], temperature, center), sphere
+    return *descend(landscape, starts, np.tile(0.03 * radii[sphere], (dim, 1)), temperature, center), sphere
+
+
+def _spikes(values: Array) -> Array:
+    """The indices (dim, n) at which a tenth difference stands far above those nearby, tallest first."""
+    bumps = np.abs(np.diff(values, 10, axis=0))
+    peaks = bumps[6:-6]
+    index = np.array(np.unravel_index(np.flatnonzero(peaks > 8 * (bumps[:-12] + bumps[12:])), peaks.shape))
+    row, *rest = index
+    heights, beside = peaks[row, *rest], np.maximum(bumps[row + 5, *rest], bumps[row + 7, *rest])
+    tall = heights > beside + 1e-13 * np.abs(values[row + 11, *rest])
+    index[0] += 11
+    return index[:, tall][:, np.argsort(-heights[tall])]
+
+
+def _nodes(axes: list[Array], index: Array) -> tuple[Array, Array]:
+    """The points (dim, n) of a grid at ``index`` (dim, n), and its spacing (dim, n) there."""
+    points = np.array([axis[i] for axis, i in zip(axes, index, strict=True)])
+    return points, np.abs([axis[abs(i - 1)] for axis, i in zip(axes, index, strict=True)] - points)
 
 
 def _length(vectors: Array) -> Array:

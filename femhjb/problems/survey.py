@@ -26,19 +26,20 @@ _RELEVANT = 40  # temperatures above the minimum, beyond which a Gibbs law has n
 _HORIZON = 1e7  # thermal lengths; much further out, cancelling terms of a formula leave only rounding
 _MAX_WELLS = 2000
 _MAX_ON_RING = 24
-_GRID_SIDE = {1: 2048, 2: 96, 3: 48}
+_GRID_SIDE = {1: 2048, 2: 144, 3: 80}
 _MAX_GRID_SIDE = {1: 40_000, 2: 400, 3: 90}
-_RADII = 2.0 ** np.arange(-44, 64, 0.5)
+_RADII = 2.0 ** np.arange(-44, 64)
 
 
 @dataclass(frozen=True, eq=False)
 class Survey:
-    """The local minima ``wells`` (dim, m) of a landscape, lowest first, and its values ``depths`` (m,) there."""
+    """The local minima ``wells`` (dim, m) of a landscape, lowest first, and their ``depths`` (m,)."""
 
     wells: Array
     depths: Array
     _landscape: Function = field(repr=False)
     _temperature: float = field(repr=False)
+    _on_ring: Array = field(repr=False)  # (m,)
     _seen: Array = field(repr=False)  # (dim + 1, n): points, with the landscape in the last row
 
     @property
@@ -48,7 +49,7 @@ class Survey:
 
     @np.errstate(all="ignore")
     def widths(self, level: float) -> Array:
-        """Roughly the shortest distance (m,) in which f rises by ``level`` from each well, or meets its rim."""
+        """Roughly the shortest way (m,) from each well to a rise of ``level``, or to its rim if nearer."""
         radii, rises, rims = self._profiles
         outer = np.clip((rises < level).sum(axis=1), 1, len(radii) - 1)
         low, high = (np.log(rises[np.arange(len(outer)), index]) for index in (outer - 1, outer))
@@ -59,7 +60,7 @@ class Survey:
     def reach(self, center: Array, level: float) -> float:
         """The radius of a ball about ``center`` that just holds all points with f ≤ minimum + ``level``.
 
-        It is inf if that set goes on as far as squares of coordinates can be represented.
+        It is inf if that set goes on past 1e150. Where f overflows or is NaN, it counts as higher.
         """
         center, top = np.asarray(center, dtype=float), self.minimum + level
         inside = self._seen[:-1, self._seen[-1] <= top] - center[:, None]
@@ -84,15 +85,17 @@ class Survey:
 
     @cached_property
     def _profiles(self) -> tuple[Array, Array, Array]:
-        """Radii (k,), the most that f has risen from each well within them (m, k), and the nearest rims (m,)."""
+        """Radii (k,), the most that f rises from each well within them (m, k), and the nearest rims (m,)."""
         dim = len(self.wells)
         units = np.hstack([np.eye(dim), -np.eye(dim)])
         extent = self.reach(self.wells[:, 0], self._temperature) + np.ptp(self.wells, axis=1).max()
         radii = min(extent, _RADII[-1]) * 2.0 ** np.arange(-40, 21)
         values = sample(self._landscape, self.wells[:, None, :, None] + units[:, :, None, None] * radii)
         highest = np.maximum.accumulate(values, axis=-1)
-        past_rim = (values < highest - 100 * noise(values, self._temperature)).any(axis=0)
         rises = np.maximum(highest.max(axis=0) - self.depths[:, None], 0)
+        # A chord of a ring of minima also crosses a hump, but one far lower than the walls.
+        hump = 0.1 * self._on_ring[:, None] * np.roll(rises, 2, axis=1)
+        past_rim = (values < highest - hump - 100 * noise(values, self._temperature)).any(axis=0)
         return radii, rises, np.where(past_rim, radii / 2, np.inf).min(axis=1)
 
 
@@ -100,7 +103,8 @@ class Survey:
 def survey(landscape: Function, temperature: float) -> Survey:
     """Find the wells of a landscape, at the hottest ``temperature`` in play.
 
-    The search samples f, so it can miss a well that is far narrower than the basin around it.
+    The search samples f. It can miss a well much narrower than a fiftieth of the thermal length around
+    it, and whatever lies beyond about 1e7 such lengths. A flat, convex floor counts as one well.
     Raises InputError if f has no stationary law on the whole space, or is not finite where it is low.
     """
     search = _Search(landscape, temperature)
@@ -117,7 +121,7 @@ def survey(landscape: Function, temperature: float) -> Survey:
         if not search.look_between():
             break
     seen = np.hstack([*search.seen, np.vstack([search.wells, search.depths])])
-    return Survey(search.wells, search.depths, landscape, temperature, seen)
+    return Survey(search.wells, search.depths, landscape, temperature, search.on_ring, seen)
 
 
 class _Search:
@@ -133,16 +137,19 @@ class _Search:
     def look_from_origin(self) -> None:
         """Find the scale of length, check that f confines, and follow its valleys down to the first wells."""
         origin = np.zeros(self.dim)
-        values = sample(self.f, star(origin, _RADII[::2]))
+        values = sample(self.f, star(origin, _RADII))
         if np.isinf(values).all() or (np.isfinite(values[:, 0]).any() and np.isinf(self.f(origin[:, None]))):
             require_finite(self.f(origin[:, None]), origin[:, None], "landscape")
+        # Along each ray: how far it is to a rise of one temperature, and to a rise of a million.
         least = np.minimum.accumulate(values, axis=1)
-        risen = values > least + self.temperature + 1e-9 * np.abs(least)
-        lengths = _RADII[::2][risen.argmax(axis=1)[risen.any(axis=1)]]
-        length = np.sort(lengths)[-1] if lengths.size else 1.0
-        self.radii = length * 2.0 ** np.arange(-30, np.log2(_HORIZON), 0.5)
+        rise = (values - least - 1e-9 * np.abs(least)) / self.temperature
+        near, far = (_RADII[(rise > h).argmax(axis=1)[(rise > h).any(axis=1)]] for h in (1, 1e6))
+        length = near.max() if near.size else 1.0
+        inner = min(1e-9 * length, 0.01 * near.min(initial=length))
+        outer = _HORIZON * max(length, 1e-3 * far.max(initial=0))
+        self.radii = 2 ** np.arange(np.log2(inner), np.log2(outer), 0.5)
 
-        radii = self.radii[56::2]
+        radii = self.radii[self.radii > length / 4][::2]
         points, values, sphere = sphere_minima(
             self.f, origin, radii, self.temperature, np.empty((self.dim, 0))
         )
@@ -153,7 +160,10 @@ class _Search:
         starts, cells, rays = self._rays(origin)
         _require_confining(self.f, points, values, rays, self.temperature)
         dips = 1 + np.flatnonzero((values[1:-1] < values[:-2]) & (values[1:-1] <= values[2:]))
-        self._add(np.hstack([starts, points[:, dips]]), np.append(cells, 0.1 * radii[dips]))
+        self._add(
+            np.hstack([starts, points[:, dips]]),
+            np.hstack([cells, np.tile(0.1 * radii[dips], (self.dim, 1))]),
+        )
 
     def look_around(self, centers: Array) -> None:
         """Look along rays from some wells (dim, k), and on a grid that is finest at the lowest of all."""
@@ -163,34 +173,40 @@ class _Search:
             found.append((starts, cells))
             if (center == self.wells[:, 0]).all():
                 self._require_finite_near(center, rays)
-                found.append(self._grid(self._graded_axes(center, rays)))
+                found.append(grid_minima(self.f, self._graded_axes(center, rays)))
         self._add(*map(np.hstack, zip(*found, strict=True)))
 
     def look_between(self) -> bool:
-        """Where wells are many, cover them with a grid that resolves their spacing. Tell if it found more."""
+        """Cover the wells with a grid that resolves their spacing. Tell if another look is worthwhile."""
         wells, before = self.wells[:, ~self.on_ring], self.depths
-        if wells.shape[1] < 6:
+        count = wells.shape[1]
+        if count < 2:
             return False
-        gap = np.quantile(KDTree(wells.T).query(wells.T, [2])[0], 0.1)
-        margin = 0.2 * np.ptp(wells, axis=1) + 2 * gap
+        gaps, near = KDTree(wells.T).query(wells.T, range(2, min(count, 2 * self.dim + 1) + 1))
+        gap = np.sort(gaps[:, 0])[count // 10]
+        margin = 0.2 * np.ptp(wells, axis=1) + (2 if count >= 6 else 0.7) * gap
         low, high = wells.min(axis=1) - margin, wells.max(axis=1) + margin
-        sides = np.clip(4.3 * (high - low) / gap, _GRID_SIDE[self.dim] // 2, _MAX_GRID_SIDE[self.dim])
-        self._add(*self._grid(list(map(np.linspace, low, high, sides.astype(int)))))
-        return (~self.on_ring).sum() > wells.shape[1] or self.depths.sum() < before.sum() - self.temperature
+        sides = np.clip(4.3 * (high - low) / gap, _GRID_SIDE[self.dim] // 3, _MAX_GRID_SIDE[self.dim])
+        self._add(*grid_minima(self.f, list(map(np.linspace, low, high, sides.astype(int)))))
+        if 6 <= count < _MAX_WELLS:
+            # The outer wells of a lattice are too shallow for a grid: continue each row by one.
+            beyond = (2 * wells[:, :, None] - wells[:, near]).reshape(self.dim, -1)
+            self._add(beyond, np.tile(0.15 * gaps.ravel(), (self.dim, 1)))
+        return (~self.on_ring).sum() > count or self.depths.sum() < before.sum() - self.temperature
 
     def _rays(self, center: Array) -> tuple[Array, Array, Array]:
-        """The dips (dim, n) on rays from ``center``, the spacing there (n,), and all the values."""
+        """The dips (dim, n) on rays from ``center``, the spacing there (dim, n), and all the values."""
         points = star(center, self.radii)
         values = sample(self.f, points)
         self.seen.append(np.vstack([points, values[None]]).reshape(self.dim + 1, -1))
-        ray, ring = np.nonzero(ray_minima(values, self.dim))
+        dips = ray_minima(values, self.dim)
         # Close to the centre f is level but for rounding, and its dips there are all one.
         level = np.abs(values - values[0, 0]) < 1e3 * noise(values[0, 0], self.temperature)
         first = level.all(axis=0).argmin()
-        if first and ring.min(initial=first + 1) <= first:
-            ray, ring = np.append(ray[ring > first], 0), np.append(ring[ring > first], first)
-            return points[:, ray, ring], self.radii[ring] * np.where(ring > first, 0.3, 2), values
-        return points[:, ray, ring], 0.3 * self.radii[ring], values
+        dips[0, first], dips[1:, first], dips[:, :first] = dips[:, : first + 1].any(), False, False
+        ray, ring = np.nonzero(dips)
+        cells = self.radii[ring] * np.where(ring > first, 0.3, 2)
+        return points[:, ray, ring], np.tile(cells, (self.dim, 1)), values
 
     def _graded_axes(self, center: Array, rays: Array) -> list[Array]:
         """Axes that span the relevant part of the ``rays`` from ``center``, finest in its thermal core."""
@@ -204,31 +220,30 @@ class _Search:
             for x, a, ends in zip(center, np.abs(core).max(axis=1), span, strict=True)
         ]
 
-    def _grid(self, axes: list[Array]) -> tuple[Array, Array]:
-        """The dips (dim, n) on a grid, and the spacing there (n,)."""
-        values = sample(self.f, np.stack(np.meshgrid(*axes, indexing="ij", copy=False)))
-        index = grid_minima(values)
-        lowest = np.argsort(values[index])[: 2 * _MAX_WELLS]
-        starts = np.array([axis[i[lowest]] for axis, i in zip(axes, index, strict=True)])
-        return starts, np.max([np.diff(axis)[i[lowest]] for axis, i in zip(axes, index, strict=True)], axis=0)
-
     def _require_finite_near(self, center: Array, rays: Array) -> None:
-        """Refuse a landscape that stops being finite on ``rays`` from its lowest point while it is still low."""
+        """Refuse a landscape that is not finite next to a low point on the ``rays`` from its minimum."""
         low = rays < self.depths[0] + _RELEVANT * self.temperature
         broken = ~np.isfinite(rays) & np.hstack([np.ones_like(low[:, :1]), low[:, :-1]])
         if broken.any():
             points = star(center, self.radii)[:, broken]
             require_finite(self.f(points), points, "landscape")
+        if self.f(center[:, None] * (1 + 1e-13))[0] > self.depths[0] + self.temperature:
+            raise InputError(
+                f"The landscape is not finite at {_show(center)}: it has a pole. Smooth it there."
+            )
 
     def _add(self, starts: Array, cells: Array) -> None:
         """Descend from those ``starts`` that have no known well in their cell, and keep each well once."""
         if self.depths.size:
-            unknown = KDTree(self.wells.T).query(starts.T)[0] > cells
-            starts, cells = starts[:, unknown], cells[unknown]
+            nearest = self.wells[:, KDTree(self.wells.T).query(starts.T)[1]]
+            unknown = np.flatnonzero((np.abs(starts - nearest) > cells).any(axis=0))[: 2 * _MAX_WELLS]
+            starts, cells = starts[:, unknown], cells[:, unknown]
         if not cells.size:
             return
         points, values = descend(self.f, starts, cells, self.temperature)
-        require_finite(values[values < np.inf], points[:, values < np.inf], "landscape")
+        lost = (values == np.inf) & (self.depths.size > 0 or np.isfinite(values).any())
+        if not np.isfinite(values[~lost]).all():
+            require_finite(self.f(points[:, ~lost]), points[:, ~lost], "landscape")
         points, values = np.hstack([self.wells, points]), np.append(self.depths, values)
         # A known well stays ahead of a copy that is lower by rounding alone.
         handicap = noise(values, self.temperature) * (np.arange(len(values)) >= len(self.depths))
@@ -241,15 +256,16 @@ class _Search:
 
     def _distinct(self, points: Array, values: Array) -> Array:
         """The indices of the sorted ``points`` that a barrier parts from each earlier one nearby."""
-        keep = np.arange(len(values))
-        shares = np.array([1e-3, 0.02, 0.15, 0.47, 0.83])[:, None]
+        shares = np.array([1e-3, 0.006, 0.02, 0.06, 0.15, 0.47, 0.83])[:, None]
         keep = np.sort(np.unique(points, axis=1, return_index=True)[1])
         while len(keep) > 1:
             x, f = points[:, keep], values[keep]
             near = KDTree(x.T).query(x.T, min(len(keep), 5))[1]
             later, column = np.nonzero(near < np.arange(len(keep))[:, None])
             between = x[:, None, later] + shares * (x[:, near[later, column]] - x[:, later])[:, None]
-            joined = sample(self.f, between).max(axis=0) <= f[later] + 4 * noise(f[later], self.temperature)
+            joined = sample(self.f, between).max(axis=0) <= f[later] + 4 * noise(
+                f[later], 300 * self.temperature
+            )
             if not joined.any():
                 break
             keep = np.delete(keep, later[joined])
@@ -264,7 +280,9 @@ class _Search:
             # Nudged towards its neighbour, a lone well comes back, and a point on a ring does not.
             x = points[:, crowd]
             gaps, near = (column[:, 0] for column in KDTree(x.T).query(x.T, [2]))
-            back, _ = descend(self.f, x + 0.05 * (x[:, near] - x), 0.01 * gaps, self.temperature)
+            back, _ = descend(
+                self.f, x + 0.05 * (x[:, near] - x), np.tile(0.01 * gaps, (self.dim, 1)), self.temperature
+            )
             on_ring[crowd] = np.linalg.norm(back - x, axis=0) > 0.02 * gaps
         for ring in np.unique(depth[on_ring]):
             members = np.flatnonzero(depth == ring)
@@ -288,16 +306,21 @@ def _require_confining(
     if far.min() > before.max() + 0.01 * (temperature + before.max() - floor.min()) or far.min() == np.inf:
         return
     last = len(floor) - 4 + far.argmin()
-    if far.min() < before.min() - 0.01 * (temperature + np.ptp(floor[:-7])) or far.min() == -np.inf:
+    # Rounding can sink the far end of a flat valley, but not the middle.
+    level = np.ptp(floor[-16:-12]) < 1e-6 * temperature < np.ptp(rays[:, -30])
+    if far.min() == -np.inf or (
+        not level and far.min() < before.min() - 0.01 * (temperature + np.ptp(floor[:-7]))
+    ):
         last = np.argmax(floor <= max(far.min(), floor[0] - 1e3 * temperature))
         cause = f"is unbounded below: it falls to {floor[last]:.4g} at {_show(points[:, last])}, and further"
-    elif rays[:, -4:].max() > 2 * rays[:, :-14].max() - floor.min() + temperature:
+    elif rays[:, -4:].max() >= 2 * rays[:, :-14].max() - floor.min() + temperature:
         direction = np.round(points[:, last] / np.linalg.norm(points[:, last]), 3) + 0.0
         cause = f"is flat along the direction {_show(direction)}"
     else:
         cause = f"is bounded: it is still {floor[last]:.4g} at {_show(points[:, last])}"
     raise InputError(
-        f"The landscape {cause}. It has no stationary law on the whole space; add a confining term or give a mesh."
+        f"The landscape {cause}. It has no stationary law on the whole space; "
+        "add a confining term or give a mesh."
     )
 
 
