@@ -12,7 +12,9 @@ import numpy as np
 from femhjb.errors import InputError
 
 __all__ = [
+    "COORDINATES",
     "VARIABLES",
+    "described",
     "integer",
     "interval",
     "named_parameters",
@@ -22,7 +24,8 @@ __all__ = [
     "suggestion",
 ]
 
-VARIABLES = ("x", "y", "z", "t", "u", "u1", "u2")
+COORDINATES = ("x", "y", "z")
+VARIABLES = (*COORDINATES, "t", "u", "u1", "u2")
 """The coordinates, the time and the controls."""
 
 _SHORT = reprlib.Repr()
@@ -32,6 +35,11 @@ _SHORT.maxstring = _SHORT.maxother = 100
 def quoted(value: Any) -> str:
     """The value's ``repr``, cut to a length that suits a message."""
     return _SHORT.repr(value.item() if isinstance(value, np.generic) else value)
+
+
+def described(names: Iterable[str], values: Iterable[float]) -> str:
+    """A point in a message, as in "x = 1, y = -0.5"."""
+    return ", ".join(f"{name} = {value:.6g}" for name, value in zip(names, values, strict=True))
 
 
 def number(
@@ -95,7 +103,7 @@ def named_parameters(parameters: Any, arguments: Collection[str] = ()) -> dict[s
 
 
 def replaced(arguments: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
-    """A constructor's ``arguments`` after ``changes``, each to one of them or to one of their ``parameters``."""
+    """A constructor's ``arguments`` after ``changes`` to them or to their ``parameters``."""
     result = {name: changes.get(name, value) for name, value in arguments.items()}
     parameters = named_parameters(result["parameters"])
     for name, value in changes.items():
