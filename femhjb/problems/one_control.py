@@ -1,0 +1,143 @@
+"""The integral over one control: in closed form for quadratic terms, and numerically otherwise."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from femhjb.arrays import Array, Selection
+from femhjb.problems.control_sets import Interval
+from femhjb.problems.exponential import exponential_policy, soft_minimum
+from femhjb.problems.gaussian import gaussian_policy, soft_parabola
+from femhjb.problems.panels import Energy, Integrand, PanelPolicy, Peaks, integrate
+from femhjb.problems.peaks import find_peaks, scan_grid
+from femhjb.problems.policies import PointMass, Policy
+from femhjb.problems.terms import (
+    Integral,
+    Parabola,
+    Terms,
+    at_points,
+    fit_parabolas,
+    is_quadratic,
+    weighted_sum,
+)
+
+__all__ = ["NumericalIntegral", "QuadraticIntegral", "line_integral"]
+
+
+def line_integral(terms: Terms, interval: Interval) -> "QuadraticIntegral | NumericalIntegral":
+    """The fastest way to integrate over one control that suits these terms."""
+    parabolas = fit_parabolas(terms, interval)
+    if is_quadratic(terms, interval, parabolas):
+        return QuadraticIntegral(parabolas, interval)
+    return NumericalIntegral.over(terms, interval, scan_grid(terms, interval))
+
+
+class QuadraticIntegral(Integral):
+    """Terms that are polynomials of degree two at most."""
+
+    def __init__(self, parabolas: Sequence[Parabola], interval: Interval) -> None:
+        self.interval, self._terms = interval, len(parabolas)
+        # For each power of w, the coefficients that do not vanish, by the number of their term.
+        self._powers = [
+            {j: c for j, c in enumerate(power) if c.any()} for power in zip(*parabolas, strict=True)
+        ]
+        self._exponential = not self._powers[2] and math.isfinite(interval.width)
+
+    def with_terms(self, terms: Terms) -> "QuadraticIntegral":
+        """The same kind of integral for other terms, which are known to be quadratic."""
+        return QuadraticIntegral(fit_parabolas(terms, self.interval), self.interval)
+
+    def coefficient(self, power: int, weights: Sequence[Array], where: Selection) -> Array:
+        """The coefficient of that power of w in the energy."""
+        present = self._powers[power]
+        if not present:
+            return np.zeros(len(weights[0]))
+        return weighted_sum([weights[j] for j in present], [at_points(c, where) for c in present.values()])
+
+    def means(self, mean: Array, variance: Array, where: Selection) -> list[Array]:
+        """The mean of each term, from the mean and variance of w."""
+        moments = (np.ones(1), mean, mean * mean + variance if self._powers[2] else variance)
+        means = []
+        for j in range(self._terms):
+            present = [
+                (at_points(c[j], where), m) for c, m in zip(self._powers, moments, strict=True) if j in c
+            ]
+            means.append(weighted_sum(*zip(*present, strict=True)) if present else np.zeros(1))
+        return means
+
+    def average(
+        self, weights: Sequence[Array], where: Selection, exploration: float
+    ) -> tuple[Array, list[Array]]:
+        b = self.coefficient(1, weights, where)
+        if self._exponential:
+            low, high = (end - self.interval.anchor for end in self.interval)
+            (value, mean), variance = soft_minimum(b, low, high, exploration), np.zeros(1)  # never needed
+        else:
+            a = self.coefficient(2, weights, where)
+            value, mean, variance = soft_parabola(a, b, self.interval, exploration)
+        if self._powers[0]:
+            value += self.coefficient(0, weights, where)
+        return value, self.means(mean, variance, where)
+
+    def policy(self, weights: Sequence[Array], exploration: float) -> Policy:
+        b, a = (self.coefficient(power, weights, slice(None)) for power in (1, 2))
+        if self._exponential:
+            return exponential_policy(b, *self.interval, exploration)
+        return gaussian_policy(a, b, self.interval, exploration)
+
+
+Evaluator = Callable[[Sequence[Array], Array, Array, float], tuple[Array, list[Array]]]
+"""The energy and the terms, from the weights at m points, their numbers, controls ``(q, m)`` and λ."""
+
+
+@dataclass(frozen=True)
+class NumericalIntegral(Integral):
+    """Any energy in one control, at ``points`` points, scanned on ``grid``."""
+
+    evaluate: Evaluator
+    points: int
+    interval: Interval
+    grid: Array
+
+    @classmethod
+    def over(cls, terms: Terms, interval: Interval, grid: Array) -> "NumericalIntegral":
+        """The integral whose energy is the weighted sum of ``terms``."""
+
+        def evaluate(weights: Sequence[Array], index: Array, u: Array, _: float) -> tuple[Array, list[Array]]:
+            values = terms.at(index, u)
+            return weighted_sum(weights, values), values
+
+        return cls(evaluate, terms.points, interval, grid)
+
+    def with_terms(self, terms: Terms) -> "NumericalIntegral":
+        """The same kind of integral for other terms, which the same grid resolves."""
+        return self.over(terms, self.interval, self.grid)
+
+    def average(
+        self, weights: Sequence[Array], where: Selection, exploration: float
+    ) -> tuple[Array, list[Array]]:
+        integrand, _, peaks = self._prepare(weights, where, exploration)
+        return integrate(integrand, peaks, exploration)
+
+    def policy(self, weights: Sequence[Array], exploration: float) -> Policy:
+        _, energy, peaks = self._prepare(weights, slice(None), exploration)
+        if exploration == 0:
+            return PointMass(peaks.control[None])
+        return PanelPolicy(energy, peaks, self.interval, exploration)
+
+    def _prepare(
+        self, weights: Sequence[Array], where: Selection, exploration: float
+    ) -> tuple[Integrand, Energy, Peaks]:
+        numbers = np.arange(self.points)[where]
+
+        def integrand(index: Array, u: Array) -> tuple[Array, list[Array]]:
+            values, terms = self.evaluate([w[index] for w in weights], numbers[index], u, exploration)
+            # NaN comes from terms that overflow far out, where there is no mass.
+            return np.fmin(np.broadcast_to(values, (len(u), len(index))), np.inf), terms
+
+        def energy(index: Array, u: Array) -> Array:
+            return integrand(index, u)[0]
+
+        return integrand, energy, find_peaks(energy, len(numbers), self.grid, self.interval, exploration)
