@@ -81,7 +81,8 @@ def descend(
     """
     dim, count = starts.shape
     points, values = starts.copy(), np.empty(count)
-    active, stalls = np.arange(count), np.zeros(count)
+    active: Array = np.arange(count)
+    stalls: Array = np.zeros(count)
 
     def probe(trials: Array) -> tuple[Array, Array, Array, Array]:
         if center is not None:

@@ -173,7 +173,11 @@ class _Search:
             found.append((starts, cells))
             if (center == self.wells[:, 0]).all():
                 self._require_finite_near(center, rays)
-                found.append(grid_minima(self.f, self._graded_axes(center, rays)))
+                # Barriers far below the temperature get a grid on their own scale.
+                falls = rays[:, 1:] < rays[:, :-1] - 1e3 * noise(rays[:, :-1], self.temperature)
+                relief = np.max(rays[:, :-1][falls] - self.depths[0], initial=0)
+                for energy in [self.temperature, relief][: 1 + (0 < relief < self.temperature / 4)]:
+                    found.append(grid_minima(self.f, self._graded_axes(center, rays, energy)))
         self._add(*map(np.hstack, zip(*found, strict=True)))
 
     def look_between(self) -> bool:
@@ -208,17 +212,16 @@ class _Search:
         cells = self.radii[ring] * np.where(ring > first, 0.3, 2)
         return points[:, ray, ring], np.tile(cells, (self.dim, 1)), values
 
-    def _graded_axes(self, center: Array, rays: Array) -> list[Array]:
-        """Axes that span the relevant part of the ``rays`` from ``center``, finest in its thermal core."""
+    def _graded_axes(self, center: Array, rays: Array, energy: float) -> list[Array]:
+        """Axes that span the low part of the ``rays`` from ``center``, finest where f rises by ``energy``."""
         units = directions(self.dim)[0]
         core, span = (
             1.3 * units * np.where(rays <= self.depths[0] + level, self.radii, self.radii[0]).max(axis=1)
-            for level in (2 * self.temperature, _RELEVANT * self.temperature)
+            for level in (2 * energy, _RELEVANT * energy)
         )
-        return [
-            x + a * np.sinh(np.linspace(*np.arcsinh([ends.min() / a, ends.max() / a]), _GRID_SIDE[self.dim]))
-            for x, a, ends in zip(center, np.abs(core).max(axis=1), span, strict=True)
-        ]
+        scales = np.abs(core).max(axis=1)
+        low, high = np.arcsinh(span.min(axis=1) / scales), np.arcsinh(span.max(axis=1) / scales)
+        return list((center + scales * np.sinh(np.linspace(low, high, _GRID_SIDE[self.dim]))).T)
 
     def _require_finite_near(self, center: Array, rays: Array) -> None:
         """Refuse a landscape that is not finite next to a low point on the ``rays`` from its minimum."""
@@ -227,7 +230,7 @@ class _Search:
         if broken.any():
             points = star(center, self.radii)[:, broken]
             require_finite(self.f(points), points, "landscape")
-        if self.f(center[:, None] * (1 + 1e-13))[0] > self.depths[0] + self.temperature:
+        if self.f(center[:, None] * (1 + 1e-11))[0] > self.depths[0] + self.temperature:
             raise InputError(
                 f"The landscape is not finite at {_show(center)}: it has a pole. Smooth it there."
             )
@@ -302,16 +305,17 @@ def _require_confining(
     landscape: Function, points: Array, floor: Array, rays: Array, temperature: float
 ) -> None:
     """Refuse a landscape unless its ``floor``, the least values on doubling spheres, rises at the far end."""
-    far, before = floor[-4:], floor[-12:-7]
-    if far.min() > before.max() + 0.01 * (temperature + before.max() - floor.min()) or far.min() == np.inf:
+    far, before = floor[-4:].min(), floor[-12:-7]
+    plunges = floor.min() < -1e30 * temperature  # further out, overflow may have turned into +inf or NaN
+    if not plunges and (
+        far > before.max() + 0.01 * (temperature + before.max() - floor.min()) or far == np.inf
+    ):
         return
-    last = len(floor) - 4 + far.argmin()
+    last = len(floor) - 4 + floor[-4:].argmin()
     # Rounding can sink the far end of a flat valley, but not the middle.
     level = np.ptp(floor[-16:-12]) < 1e-6 * temperature < np.ptp(rays[:, -30])
-    if far.min() == -np.inf or (
-        not level and far.min() < before.min() - 0.01 * (temperature + np.ptp(floor[:-7]))
-    ):
-        last = np.argmax(floor <= max(far.min(), floor[0] - 1e3 * temperature))
+    if plunges or (not level and far < before.min() - 0.01 * (temperature + np.ptp(floor[:-7]))):
+        last = np.argmax(floor <= max(floor.min(), floor[0] - 1e3 * temperature))
         cause = f"is unbounded below: it falls to {floor[last]:.4g} at {_show(points[:, last])}, and further"
     elif rays[:, -4:].max() >= 2 * rays[:, :-14].max() - floor.min() + temperature:
         direction = np.round(points[:, last] / np.linalg.norm(points[:, last]), 3) + 0.0
