@@ -30,6 +30,8 @@ ONE = {
     "kink at zero": (lambda u: abs(u), lambda u: u, lambda u: u, (-1, 2)),
     "moving kink": (lambda x, u: abs(u - x) + u**2, lambda u: u, 1, LINE),
     "narrow well": (lambda u: u - 3 * np.exp(-(((u - 0.61) / 0.003) ** 2)), lambda u: u, 1, (0, 1)),
+    "far wells": (lambda u: np.cos(9 * u) + (u - 21) ** 2 / 2, lambda u: u / 9, 1, LINE),
+    "far bump": (lambda u: u**2 - 40 * np.exp(-(((u - 5.3) / 0.1) ** 2)), lambda u: u, 1, LINE),
     "barrier": (lambda u: 3 * u - np.log(u), lambda u: u, 1, HALF_LINE),
     "entropy": (lambda u: u * np.log(u), lambda u: u, 1, (0, 2)),
     "exponential": (lambda u: np.exp(2 * u) - np.exp(u) + u**2, lambda u: u, 1, LINE),
@@ -273,6 +275,19 @@ def test_a_bounded_cost_on_the_line_has_a_minimum_but_no_gibbs_law(cost):
     )
     assert np.isneginf(soft.value).all()
     assert_allclose(hard.value, -1 if cost == "cos(u)" else 0, atol=1e-12)
+
+
+@pytest.mark.parametrize("cost", ["u**2", "u**4"])
+def test_a_peak_narrower_than_rounding_stays_at_its_place(cost):
+    soft, gradient = hamiltonian(cost, "u", 1, (1, 2), 1e-25), np.array([[1e12, 1, -1e12]])
+    policy = soft.policy(gradient, Z)
+    assert_allclose([soft.respond(gradient, Z).drift[0], policy.mean, policy.sample(0)], [[1, 1, 2]] * 3)
+
+
+def test_many_points_give_what_few_do():
+    x = np.linspace(-1, 1, 40_000)
+    many, few = (hamiltonian("abs(u) + x*u", "u", 1, (-1, 1), 0.1, at) for at in (x, x[::999]))
+    assert_allclose(many.respond(x[None], x).value[::999], few.respond(x[None, ::999], x[::999]).value)
 
 
 def test_a_heavy_tail_keeps_its_mass():

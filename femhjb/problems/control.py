@@ -144,7 +144,7 @@ class ControlProblem:
     def replace(self, **changes: Any) -> Self:
         """A copy with other constructor arguments or named parameters.
 
-        A new ``cost`` takes the place of a ``reward`` and the reverse, and ``horizon=None`` drops ``terminal``.
+        A ``cost`` replaces a ``reward`` and the reverse, and ``horizon=None`` drops ``terminal``.
         """
         arguments = dict.fromkeys(_ARGUMENTS) | self.arguments()
         if "cost" in changes or "reward" in changes:

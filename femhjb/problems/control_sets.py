@@ -65,6 +65,11 @@ class Interval(NamedTuple):
         """The control nearest to 0, about which polynomials are expanded and grids are graded."""
         return min(max(0.0, self.low), self.high)
 
+    @property
+    def centred(self) -> tuple[float, float]:
+        """The range of w = u − anchor."""
+        return self.low - self.anchor, self.high - self.anchor
+
     def within(self, reach: float) -> "Interval":
         """This interval, with each infinite end brought to the distance ``reach`` from the anchor."""
         low = self.low if math.isfinite(self.low) else self.anchor - reach
@@ -80,7 +85,7 @@ ControlSet = Actions | tuple[Interval, ...]
 
 
 def control_set(controls: Any) -> ControlSet:
-    """The set that a user means by an interval, a list of intervals, ``Actions`` or ``{"actions": [...]}``."""
+    """The set meant by an interval, a list of intervals, ``Actions`` or ``{"actions": [...]}``."""
     if isinstance(controls, Actions):
         return controls
     if isinstance(controls, Mapping) and list(controls) == ["actions"]:
@@ -98,7 +103,7 @@ def control_set(controls: Any) -> ControlSet:
     box = tuple(Interval(*interval("controls", entry, finite=False)) for entry in entries)
     if any(low == high for low, high in box):
         raise InputError(
-            f"controls={quoted(controls)} has an interval of no length. Use femhjb.Actions for a fixed control."
+            f"controls={quoted(controls)} has an interval of no length. Use Actions for a fixed control."
         )
     return box
 

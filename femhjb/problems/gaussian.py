@@ -23,7 +23,7 @@ __all__ = ["gaussian_policy", "soft_parabola"]
 
 def soft_parabola(a: Array, b: Array, interval: Interval, exploration: float) -> tuple[Array, Array, Array]:
     """−λ ln ∫ exp(−E/λ) du, which is −inf on divergence, and the mean and variance of w. All are ``(n,)``."""
-    low, high = interval.low - interval.anchor, interval.high - interval.anchor
+    low, high = interval.centred
     if exploration == 0:
         w, floor = _minimum(a, b, low, high)
         return floor, w, np.zeros(1)
@@ -34,7 +34,7 @@ def soft_parabola(a: Array, b: Array, interval: Interval, exploration: float) ->
     value, mean, variance, sound = _truncated(a, b, low, high, exploration)
     rest = np.flatnonzero(~sound)
     if rest.size:
-        value[rest], mean[rest], variance[rest] = _on_panels(a[rest], b[rest], low, high, exploration)
+        value[rest], mean[rest], variance[rest] = _on_panels(a[rest], b[rest], interval, exploration)
     return value, mean, variance
 
 
@@ -44,9 +44,7 @@ def gaussian_policy(a: Array, b: Array, interval: Interval, exploration: float) 
     if exploration == 0 or interval == (-math.inf, math.inf):
         _, mean, variance = soft_parabola(a, b, interval, exploration)
         return _Gaussian(mean, variance) if exploration else PointMass(anchor + mean[None])
-    energy, (w, floor, (owner, start, end)), _ = _panels(
-        a, b, interval.low - anchor, interval.high - anchor, exploration
-    )
+    energy, (w, floor, (owner, start, end)), _ = _panels(a, b, interval, exploration)
     peaks = Peaks(anchor + w, floor, Panels(owner, *np.clip([anchor + start, anchor + end], *interval)))
     return PanelPolicy(lambda index, u: energy(index, u - anchor), peaks, interval, exploration)
 
@@ -81,8 +79,8 @@ def _truncated(a: Array, b: Array, low: float, high: float, exploration: float) 
     return value, mean, s * s * variance, (a > 0) & (alpha < 100 * np.minimum(length, 1)) & (length > 0.05)
 
 
-def _on_panels(a: Array, b: Array, low: float, high: float, exploration: float) -> tuple[Array, ...]:
-    energy, peaks, least = _panels(a, b, low, high, exploration)
+def _on_panels(a: Array, b: Array, interval: Interval, exploration: float) -> tuple[Array, ...]:
+    energy, peaks, least = _panels(a, b, interval, exploration)
 
     def integrand(index: Array, w: Array) -> tuple[Array, list[Array]]:
         deviation = w - peaks.control[index]
@@ -92,8 +90,9 @@ def _on_panels(a: Array, b: Array, low: float, high: float, exploration: float) 
     return least + value, peaks.control + shift, square - shift**2
 
 
-def _panels(a: Array, b: Array, low: float, high: float, exploration: float) -> tuple[Energy, Peaks, Array]:
+def _panels(a: Array, b: Array, interval: Interval, exploration: float) -> tuple[Energy, Peaks, Array]:
     """E less its least value, the peaks of that, and the least value."""
+    low, high = interval.centred
     best, least = _minimum(a, b, low, high)
     if math.isinf(high - low):
         least[(a == 0) & (b == 0)] = -np.inf
@@ -107,6 +106,7 @@ def _panels(a: Array, b: Array, low: float, high: float, exploration: float) -> 
     room = CUTOFF * exploration - energy(np.arange(len(a)), start)
     slope = np.abs(b + 2 * a * start)
     reach = 2 * room / (slope + np.sqrt(np.maximum(slope**2 + 4 * a * room, 0)))
+    reach = np.maximum(reach, 4 * np.spacing(np.abs(start + interval.anchor)))
     end = np.clip(limit, start - reach, start + reach)
     side, owner = np.nonzero((room > 0) & (end != start) & np.isfinite(least))
     return energy, Peaks(best, np.zeros(len(a)), Panels(owner, start[side, owner], end[side, owner])), least

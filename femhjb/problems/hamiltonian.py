@@ -19,17 +19,18 @@ from femhjb.problems.control_sets import Actions, ControlSet, contains, control_
 from femhjb.problems.functions import Function
 from femhjb.problems.one_control import line_integral
 from femhjb.problems.policies import PointMass, Policy
-from femhjb.problems.terms import Integral, Terms, weighted_sum
+from femhjb.problems.terms import Integral, Terms
 from femhjb.problems.two_controls import box_integral
 from femhjb.problems.validation import COORDINATES, described, quoted
 
 __all__ = ["Coefficients", "ControlHamiltonian"]
 
+_BLOCK = 2**14  # points answered at once, which bounds memory and keeps the work in the processor's cache
 _MODERATE = 100.0  # past this on an unbounded interval, NaN is taken for an overflow such as inf − inf
 
 
 class Coefficients(NamedTuple):
-    """The functions of a problem. A scalar volatility is a matrix of one row; ``sign`` makes a reward a cost."""
+    """A problem's functions. A scalar volatility has one row, and ``sign`` makes a reward a cost."""
 
     sign: float
     running: Function
@@ -67,7 +68,8 @@ class _Entry(NamedTuple):
 
 def _entries(coefficients: Coefficients) -> list[_Entry]:
     """The cost, each bᵢ, and each Dᵢⱼ = ½ Σₖ σᵢₖ σⱼₖ with i ≤ j."""
-    first, (side, noises) = 1 + len(coefficients.drift), np.shape(coefficients.volatility)
+    first = 1 + len(coefficients.drift)
+    side, noises = len(coefficients.volatility), len(coefficients.volatility[0])
     entries = [_Entry([i], 1.0 if i else coefficients.sign, [(i,)]) for i in range(first)]
     for i, j in combinations_with_replacement(range(side), 2):
         products: list[tuple[int, ...]] = [
@@ -123,17 +125,20 @@ class ControlHamiltonian:
     @np.errstate(all="ignore")
     def respond(self, gradient: Array, curvature: Array, where: Selection = slice(None)) -> Response:
         """H and its derivatives at the points ``where``."""
-        table = self._fixed[:, where].copy()
-        if table.size:
-            by_row, weights = self._weights(gradient, curvature)
-            value, means = self._integral.average(weights, where, self._exploration)
-            if self._present:
-                value = value + weighted_sum(
-                    *zip(*((by_row[r], table[r]) for r in self._present), strict=True)
-                )
-            self._fill(table, means)
-            table[:, np.flatnonzero(value == -np.inf)] = 0.0
-            table[0] = value
+        numbers = self._all[where]
+        table = np.empty((len(self._fixed), len(numbers)))
+        whole = isinstance(where, slice) and where == slice(None)
+        for first in range(0, len(numbers), _BLOCK):
+            block = slice(first, first + _BLOCK)
+            at, rows = block if whole else numbers[block], table[:, block]
+            by_row, weights = self._weights(gradient[:, block], curvature[..., block])
+            value, means = self._integral.average(weights, at, self._exploration)
+            rows[:] = self._fixed[:, at]
+            for row in self._present:
+                value += by_row[row] * rows[row]
+            self._fill(rows, means)
+            rows[:, np.flatnonzero(value == -np.inf)] = 0.0
+            rows[0] = value
         return self._response(table)
 
     @np.errstate(all="ignore")
@@ -144,8 +149,8 @@ class ControlHamiltonian:
         diverges = np.flatnonzero(~np.isfinite(self.respond(gradient, curvature).value))
         if diverges.size:
             raise InputError(
-                f"There is no optimal policy at {self._place(diverges[0], ())}: the integral over the controls "
-                "diverges. Bound the controls, or make large ones cost more."
+                f"There is no optimal policy at {self._place(diverges[0], ())}: the integral over the "
+                "controls diverges. Bound the controls, or make large ones cost more."
             )
         policy = self._integral.policy(self._weights(gradient, curvature)[1], self._exploration)
         if self._exploration == 0 and not isinstance(self._controls, Actions):
@@ -158,7 +163,7 @@ class ControlHamiltonian:
         outside = np.flatnonzero(~contains(self._controls, control))
         if outside.size:
             raise InputError(
-                f"The policy leaves the set of controls at {self._place(outside[0], control[:, outside[0]])}. "
+                f"The policy leaves the controls at {self._place(outside[0], control[:, outside[0]])}. "
                 "Keep it within the problem's controls, or widen those."
             )
         table = self._fixed.copy()
@@ -224,8 +229,8 @@ class ControlHamiltonian:
         if wrong.any():
             place = self._place(numbers[wrong][0], [u[wrong][0] for u in given])
             raise InputError(
-                f"The {self._coefficients.name(number)} {quoted(self._functions[number].source)} is not finite "
-                f"at {place}. Define it there, or leave that point or control out of the problem."
+                f"The {self._coefficients.name(number)} {quoted(self._functions[number].source)} is not "
+                f"finite at {place}. Define it there, or leave that point or control out of the problem."
             )
 
     def _place(self, number: int, control: Sequence[float] | Array) -> str:

@@ -11,7 +11,7 @@ from femhjb.problems.control_sets import Interval
 from femhjb.problems.exponential import exponential_policy, soft_minimum
 from femhjb.problems.gaussian import gaussian_policy, soft_parabola
 from femhjb.problems.panels import Energy, Integrand, PanelPolicy, Peaks, integrate
-from femhjb.problems.peaks import find_peaks, scan_grid
+from femhjb.problems.peaks import Grid, find_peaks, scan_grid
 from femhjb.problems.policies import PointMass, Policy
 from femhjb.problems.terms import (
     Integral,
@@ -31,7 +31,7 @@ def line_integral(terms: Terms, interval: Interval) -> "QuadraticIntegral | Nume
     parabolas = fit_parabolas(terms, interval)
     if is_quadratic(terms, interval, parabolas):
         return QuadraticIntegral(parabolas, interval)
-    return NumericalIntegral.over(terms, interval, scan_grid(terms, interval))
+    return NumericalIntegral.over(terms, scan_grid(terms, interval))
 
 
 class QuadraticIntegral(Integral):
@@ -72,7 +72,7 @@ class QuadraticIntegral(Integral):
     ) -> tuple[Array, list[Array]]:
         b = self.coefficient(1, weights, where)
         if self._exponential:
-            low, high = (end - self.interval.anchor for end in self.interval)
+            low, high = self.interval.centred
             (value, mean), variance = soft_minimum(b, low, high, exploration), np.zeros(1)  # never needed
         else:
             a = self.coefficient(2, weights, where)
@@ -98,22 +98,21 @@ class NumericalIntegral(Integral):
 
     evaluate: Evaluator
     points: int
-    interval: Interval
-    grid: Array
+    grid: Grid
 
     @classmethod
-    def over(cls, terms: Terms, interval: Interval, grid: Array) -> "NumericalIntegral":
+    def over(cls, terms: Terms, grid: Grid) -> "NumericalIntegral":
         """The integral whose energy is the weighted sum of ``terms``."""
 
         def evaluate(weights: Sequence[Array], index: Array, u: Array, _: float) -> tuple[Array, list[Array]]:
             values = terms.at(index, u)
             return weighted_sum(weights, values), values
 
-        return cls(evaluate, terms.points, interval, grid)
+        return cls(evaluate, terms.points, grid)
 
     def with_terms(self, terms: Terms) -> "NumericalIntegral":
         """The same kind of integral for other terms, which the same grid resolves."""
-        return self.over(terms, self.interval, self.grid)
+        return self.over(terms, self.grid)
 
     def average(
         self, weights: Sequence[Array], where: Selection, exploration: float
@@ -125,7 +124,7 @@ class NumericalIntegral(Integral):
         _, energy, peaks = self._prepare(weights, slice(None), exploration)
         if exploration == 0:
             return PointMass(peaks.control[None])
-        return PanelPolicy(energy, peaks, self.interval, exploration)
+        return PanelPolicy(energy, peaks, self.grid.interval, exploration)
 
     def _prepare(
         self, weights: Sequence[Array], where: Selection, exploration: float
@@ -140,4 +139,4 @@ class NumericalIntegral(Integral):
         def energy(index: Array, u: Array) -> Array:
             return integrand(index, u)[0]
 
-        return integrand, energy, find_peaks(energy, len(numbers), self.grid, self.interval, exploration)
+        return integrand, energy, find_peaks(energy, len(numbers), self.grid, exploration)

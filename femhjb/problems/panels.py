@@ -74,7 +74,7 @@ class Peaks(NamedTuple):
 
 
 def integrate(integrand: Integrand, peaks: Peaks, exploration: float) -> tuple[Array, list[Array]]:
-    """−λ ln ∫ exp(−E/λ) du, and the means of the integrand's quantities. At λ = 0, those at the best control."""
+    """−λ ln ∫ exp(−E/λ) du, and the means of the integrand's quantities; at λ = 0, their limits."""
     count = len(peaks.floor)
     if exploration == 0 or len(peaks.panels.owner) == 0:
         _, quantities = integrand(np.arange(count), peaks.control[None])
@@ -108,12 +108,17 @@ def _resolve(integrand: Integrand, peaks: Peaks, exploration: float) -> Iterator
         panels = panels.split((panels.start + panels.end) / 2)
 
 
+def _height(energy: Array, floor: Array, exploration: float) -> Array:
+    """exp(−(E − floor)/λ), capped in case the rounding of E is far larger than λ."""
+    exponent = floor - energy
+    exponent /= exploration
+    return np.exp(np.minimum(exponent, 300, out=exponent), out=exponent)
+
+
 def _measure(integrand: Integrand, panels: Panels, floor: Array, exploration: float) -> Array:
     """Rows over the panels: error, greatest height, mass, and the integral of each quantity."""
     energy, quantities = integrand(panels.owner, panels.nodes())
-    height = floor[panels.owner] - energy
-    height /= exploration
-    np.exp(height, out=height)
+    height = _height(energy, floor[panels.owner], exploration)
     length = np.abs(panels.end - panels.start)
     mass, *tail = _RULES @ height * length
     rows = [np.abs(tail).sum(axis=0), height.max(axis=0), mass]
@@ -183,4 +188,4 @@ class PanelPolicy(Policy):
 
     @np.errstate(all="ignore")
     def _heights(self, index: Array, u: Array) -> Array:
-        return np.exp((self._peaks.floor[index] - self._energy(index, u)) / self._exploration)
+        return _height(self._energy(index, u), self._peaks.floor[index], self._exploration)

@@ -2,10 +2,12 @@
 
 E is scanned on a grid fine enough to show the shape of its terms. Every local minimum of the scan is
 refined, and from each one that matters a panel runs to either side, as far as the mass does.
+On a wide interval the grid is graded, so a best control far from the anchor is scanned around again.
 """
 
 import math
 from functools import lru_cache
+from typing import NamedTuple
 
 import numpy as np
 
@@ -14,48 +16,58 @@ from femhjb.problems.control_sets import Interval
 from femhjb.problems.panels import CUTOFF, Energy, Panels, Peaks
 from femhjb.problems.terms import Terms
 
-__all__ = ["find_peaks", "scan_grid"]
+__all__ = ["Grid", "find_peaks", "scan_grid"]
 
 _FAR = 1e18  # mass that reaches this far counts as divergence
 _SCAN = 2**18  # values scanned at once
+_CELLS = 1024  # of the grid on which terms are examined; the scan takes every 2nd to 32nd node
+_CORE = 3.2  # the grid is all but uniform this far from the anchor
 _GOLDEN = (3 - math.sqrt(5)) / 2
 _EPSILON = np.finfo(float).eps
 
 
-def scan_grid(terms: Terms, interval: Interval) -> Array:
-    """The coarsest grid on which, at a sample of points, straight lines follow each term to 2% of its range."""
+class Grid(NamedTuple):
+    """The controls at which to scan an interval. Near the anchor they lie ``step`` apart, or closer."""
+
+    interval: Interval
+    nodes: Array
+    step: float
+
+
+def scan_grid(terms: Terms, interval: Interval) -> Grid:
+    """The coarsest grid whose chords follow each term to 2% of its range, at a sample of points."""
     low, high = interval.within(10.0)
-    fine = _graded(interval, 1024)
+    fine = _graded(interval, _CELLS)
     fine = fine[(low < fine) & (fine < high)]
     index = terms.sample(16)
     curves = [values for values in terms.at(index, fine[:, None]) if len(values) > 1]
     for stride in (32, 16, 8, 4, 2):
         if all(_is_followed(values, stride) for values in curves):
             break
-    grid = _graded(interval, 1024 // stride).copy()
+    grid = _graded(interval, _CELLS // stride).copy()
     for end, inward in ((0, 1), (-1, -1)):  # a term such as log(u) need not be finite at an end
         if not all(np.isfinite(values).all() for values in terms.at(index, grid[[end], None])):
             grid[end] += inward * 1e-15 * max(abs(grid[end]), min(interval.width, 1.0))
-    return grid
+    return Grid(interval, grid, _CORE * stride / _CELLS)
 
 
-def find_peaks(energy: Energy, count: int, grid: Array, interval: Interval, exploration: float) -> Peaks:
+def find_peaks(energy: Energy, count: int, grid: Grid, exploration: float) -> Peaks:
     """The global minimum of E at each of ``count`` points and, for λ > 0, panels that hold the mass."""
-    chunks = np.array_split(np.arange(count), count * len(grid) // _SCAN + 1)
+    chunks = np.array_split(np.arange(count), count * len(grid.nodes) // _SCAN + 1)
     controls, floors, panels = zip(
-        *(_search(energy, index, grid, interval, exploration) for index in chunks), strict=True
+        *(_follow(energy, index, grid, exploration) for index in chunks), strict=True
     )
     return Peaks(np.concatenate(controls), np.concatenate(floors), Panels.joined(*panels))
 
 
 @lru_cache(maxsize=64)
 def _graded(interval: Interval, cells: int) -> Array:
-    """About ``cells`` cells to a width of 3 or less; on a wider interval they grow away from the anchor."""
+    """About ``cells`` cells across a short interval or the core of a wide one; outside the core they grow."""
 
     def march(length: float) -> Array:
         distances = [0.0]
         while (d := distances[-1]) < min(length, _FAR):
-            step = min(interval.width / cells, 3.2 / cells * math.hypot(1, d) if d < 100 else 3 * d)
+            step = min(interval.width / cells, _CORE / cells * math.hypot(1, d) if d < 100 else 3 * d)
             distances.append(d + step if d + 1.3 * step < length else length)
         return np.array(distances)
 
@@ -70,15 +82,41 @@ def _is_followed(values: Array, stride: int) -> bool:
     return not (gap > 0.02 * np.ptp(values, axis=0) + 1e-13 * np.abs(chords)).any()
 
 
-def _search(energy: Energy, index: Array, grid: Array, interval: Interval, exploration: float) -> Peaks:
-    scan, last = energy(index, grid[:, None]), len(grid) - 1
+def _follow(energy: Energy, index: Array, grid: Grid, exploration: float) -> Peaks:
+    """Search the grid, then add a finer one around each best control until that stays within its core."""
+    interval, nodes = grid.interval, grid.nodes[:, None]
+    control, floor, panels = _search(energy, index, nodes, interval, exploration)
+    center = np.full(len(index), interval.anchor)
+    offsets = np.sinh(np.arange(-5, 5, grid.step) + _GOLDEN * grid.step)[:, None]
+    for _ in range(5 if interval.width > 3 * _CORE else 0):
+        far = np.flatnonzero(
+            (np.abs(control - center) > _CORE) & (np.abs(control) < 1e9) & np.isfinite(floor)
+        )
+        if not far.size:
+            break
+        center[far] = control[far]
+        extra = center[far] + offsets
+        inside = (nodes[0] < extra) & (extra < nodes[-1])
+        extra = np.where(inside, extra, interval.spread(len(extra))[:, None])  # nodes must be distinct
+        both = np.sort(np.vstack([np.tile(nodes, len(far)), extra]), axis=0)
+        control[far], floor[far], found = _search(energy, index[far], both, interval, exploration)
+        panels = Panels.joined(panels.take(~np.isin(panels.owner, index[far])), found)
+    return Peaks(control, floor, panels)
+
+
+def _search(energy: Energy, index: Array, nodes: Array, interval: Interval, exploration: float) -> Peaks:
+    """The peaks that a scan shows on increasing ``nodes``, with one column for all points or one for each."""
+    scan, last = energy(index, nodes), len(nodes) - 1
+    grid = np.broadcast_to(nodes, scan.shape)
     falls = np.pad(scan[1:] < scan[:-1], ((1, 1), (0, 0)))
     falls[0] = True
     node, column = np.nonzero(falls[:-1] & ~falls[1:] & np.isfinite(scan))
     around = np.clip(node + np.array([[-1], [0], [1]]), 0, last)
-    u, least = _minimise(energy, index[column], grid[around], scan[around, column], 0.05 * exploration)
+    u, least = _minimise(
+        energy, index[column], grid[around, column], scan[around, column], 0.05 * exploration
+    )
 
-    floor, control = scan.min(axis=0), np.full(len(index), grid[last // 2])
+    floor, control = scan.min(axis=0), grid[last // 2].copy()
     np.minimum.at(floor, column, least)
     best = np.flatnonzero(least == floor[column])[::-1]
     control[column[best]] = u[best]
@@ -88,17 +126,17 @@ def _search(energy: Energy, index: Array, grid: Array, interval: Interval, explo
         """The energy above which there is no mass. The logarithm allows for long, slowly falling tails."""
         return floor[column] + exploration * (CUTOFF + np.log1p(np.abs(u)))
 
-    matters = least < level(column, u)
+    matters = (least <= level(column, u)) & np.isfinite(floor[column])
     if exploration == 0 or not matters.any():
         return Peaks(control, floor, Panels(index[:0], u[:0], u[:0]))
     around, column, u, least = around[:, matters], column[matters], u[matters], least[matters]
-    stops = (~falls[:-1] & falls[1:]) | (scan > level(np.arange(len(index)), grid[:, None]))
+    stops = (~falls[:-1] & falls[1:]) | (scan > level(np.arange(len(index)), nodes))
     rows = np.arange(last + 1, dtype=np.int16)[:, None]
     below = np.maximum.accumulate(np.where(stops, rows, 0))[around[0], column]
     above = np.minimum.accumulate(np.where(stops, rows, last)[::-1])[::-1][around[2], column]
 
     stop, column, u, least = np.concatenate([below, above]), *(np.tile(a, 2) for a in (column, u, least))
-    panels = Panels(index[column], u, grid[stop])
+    panels = Panels(index[column], u, grid[stop, column])
     room = np.maximum(level(column, u) - least, exploration)
     panels = _tighten(energy, panels, least, scan[stop, column] - least, room)
     across = panels.start * panels.end < 0  # |u| and its like have their kink at 0

@@ -6,6 +6,7 @@ callable or D = (√(2u))²/2 is recognised as readily as a plain polynomial.
 """
 
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -28,7 +29,7 @@ __all__ = [
 _ROUNDING = 8 * np.finfo(float).eps  # a coefficient this small beside the values that gave it is zero
 _AGREEMENT = 1e-12  # the relative misfit up to which a term counts as a polynomial
 _STEP = 128.0  # on an unbounded interval, a long step keeps a large constant from drowning the u² term
-_REACHES = (1e-3, 1.0, 30.0, 1e3, 1e6, 1e9)
+_REACHES = (1e-3, 1.0, 10.0, 100.0, 1e4, 1e9)
 
 
 class Terms(NamedTuple):
@@ -45,8 +46,12 @@ class Terms(NamedTuple):
         """The numbers of at most ``count`` points, from first to last."""
         return np.linspace(0, self.points - 1, min(count, self.points)).astype(int)
 
+    def batches(self) -> list[Array]:
+        """The numbers of all points, in runs short enough to stay in the processor's cache."""
+        return np.array_split(np.arange(self.points), self.points // 4096 + 1)
+
     def given(self, axis: int, index: Array, control: Array) -> "Terms":
-        """Terms in one control of two: at the points ``index``, control number ``axis`` is held at ``control``."""
+        """The terms at the points ``index``, with control number ``axis`` of two held at ``control``."""
 
         def at(where: Array, free: Array) -> list[Array]:
             held = at_points(control, where)[None]
@@ -105,7 +110,8 @@ def fit_parabolas(terms: Terms, interval: Interval) -> list[Parabola]:
 def is_quadratic(terms: Terms, interval: Interval, parabolas: Sequence[Parabola]) -> bool:
     """Whether the terms equal these parabolas: at a few controls everywhere, and at many on a sample."""
     step = abs(_step(interval))
-    for index, u in ((terms.sample(32), _many(interval)), (np.arange(terms.points), _few(interval))):
+    few = _few(interval)
+    for index, u in [(terms.sample(16), _many(interval)), *((batch, few) for batch in terms.batches())]:
         w = u[:, None] - interval.anchor
         for values, parabola in zip(terms.at(index, u[:, None]), parabolas, strict=True):
             c0, c1, c2 = (at_points(c, index) for c in parabola)
@@ -120,20 +126,18 @@ def bilinear_coupling(terms: Terms, box: Sequence[Interval], origin: Sequence[fl
     """For each term the k with c(u₁, u₂) = f(u₁) + g(u₂) + k·u₁u₂, or None if some term has no such form."""
 
     def mixed(index: Array, u1: Array, u2: Array) -> tuple[Array, list[tuple[Array, Array]]]:
-        """The area of the rectangle from the origin to (u₁, u₂), and each term's difference and size on it."""
-        o1, o2, u1, u2 = (np.reshape(u, (-1, 1)) for u in (*origin, u1, u2))
+        """The area from the origin to (u₁, u₂), and each term's mixed difference and size over it."""
+        (o1, o2), u1, u2 = np.reshape(origin, (2, 1, 1)), u1[:, None], u2[:, None]
         corners = zip(*(terms.at(index, a, b) for a in (u1, o1) for b in (u2, o2)), strict=True)
         parts = [((a - b) - (c - d), abs(a) + abs(b) + abs(c) + abs(d)) for a, b, c, d in corners]
         return (u1 - o1) * (u2 - o2), parts
 
-    everywhere = np.arange(terms.points)
-    area, parts = mixed(everywhere, *(side.spread(4, _STEP)[3:] for side in box))
+    area, parts = mixed(np.arange(terms.points), *(side.spread(4, _STEP)[3:] for side in box))
     coupling = [(_denoised(difference, size) / area)[0] for difference, size in parts]
     first, second = box
-    trials = (
-        (terms.sample(32), _many(first), np.random.default_rng(0).choice(_many(second), len(_many(first)))),
-        (everywhere, _few(first)[[0, 0, 1, 1, 2]], _few(second)[[0, 1, 0, 1, 3]]),
-    )
+    few = _few(first)[[0, 0, 1, 1, 2]], _few(second)[[0, 1, 0, 1, 3]]
+    many = _many(first), np.random.default_rng(0).choice(_many(second), len(_many(first)))
+    trials = [(terms.sample(16), *many), *((batch, *few) for batch in terms.batches())]
     for index, u1, u2 in trials:
         area, parts = mixed(index, u1, u2)
         for (difference, size), k in zip(parts, coupling, strict=True):
@@ -155,12 +159,12 @@ def _few(interval: Interval) -> Array:
     return np.array([low + margin, high - margin, *interval.spread(2)])
 
 
+@lru_cache(maxsize=64)
 def _many(interval: Interval) -> Array:
     """Controls that fill the interval at every scale."""
-    near = Interval(interval.anchor - 1, interval.anchor + 1).spread(64)
-    scales = [interval.spread(256)] if np.isfinite(interval.width) else []
-    scales = scales or [interval.spread(48, reach) for reach in _REACHES]
-    return np.concatenate([*scales, near[(interval.low < near) & (near < interval.high)]])
+    low, high, anchor = *interval, interval.anchor
+    parts = {Interval(max(low, anchor - reach), min(high, anchor + reach)) for reach in _REACHES}
+    return np.concatenate([part.spread(max(128, 512 // len(parts))) for part in sorted(parts)])
 
 
 def _denoised(difference: Array, size: Array) -> Array:

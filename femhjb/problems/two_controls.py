@@ -40,7 +40,7 @@ def box_integral(terms: Terms, box: Sequence[Interval]) -> Integral:
 
 @dataclass(frozen=True)
 class _Separate(Integral):
-    """Terms c(u₁, u₂) = c(u₁, o₂) + c(o₁, u₂) − c(o₁, o₂), the last being ``common``: a product of two laws."""
+    """A product of two laws, for terms c(u₁, u₂) = c(u₁, o₂) + c(o₁, u₂) − ``common``."""
 
     first: Integral
     second: Integral
@@ -63,7 +63,7 @@ class _Separate(Integral):
 
 @dataclass(frozen=True)
 class _Plane(Integral):
-    """A quadratic energy on the whole plane. With the cross term k·u₁u₂, u₁ and u₂ + k·u₁/2a₂ are independent."""
+    """A quadratic on the whole plane with a cross term k·u₁u₂. Then u₁ and u₂ + k·u₁/2a₂ are independent."""
 
     first: QuadraticIntegral
     second: QuadraticIntegral
@@ -115,9 +115,7 @@ class _Nested(Integral):
         lines = [line_integral(slices[axis], box[1 - axis]) for axis in (0, 1)]
         self._terms, self._axis = terms, int(isinstance(lines[1], QuadraticIntegral))
         self._inner, side = lines[self._axis], box[self._axis]
-        self._outer = NumericalIntegral(
-            self._evaluate, terms.points, side, scan_grid(slices[1 - self._axis], side)
-        )
+        self._outer = NumericalIntegral(self._evaluate, terms.points, scan_grid(slices[1 - self._axis], side))
 
     def average(
         self, weights: Sequence[Array], where: Selection, exploration: float
