@@ -3,8 +3,9 @@
 import contextlib
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -13,190 +14,202 @@ from femhjb.errors import InputError
 from femhjb.problems.differences import differences
 from femhjb.problems.validation import COORDINATES, VARIABLES, described, quoted
 
-__all__ = ["Callback", "probes"]
+__all__ = ["Callback", "as_callback", "probes"]
 
 _PROBES = 40
 _SPOT_CHECKS = 4
 
 
-@functools.cache
-def probes() -> dict[str, Array]:
-    """Points ``(n,)`` at which to try a function: of sizes from 1e-3 to 1e3, and every other one positive."""
+def probes(names: tuple[str, ...]) -> Array:
+    """Values ``(len(names), n)`` at which to try a function: sizes from 1e-3 to 1e3, most of them near 1."""
     rng = np.random.default_rng(0)
-    values = np.sinh(np.linspace(-2.6, 2.6, _PROBES))
-    values = np.exp(values) * rng.uniform(0.5, 1.5, (len(VARIABLES), _PROBES))
-    values[:, ::2] *= rng.choice([-1.0, 1.0], (len(VARIABLES), _PROBES // 2))
-    return dict(zip(VARIABLES, values, strict=True))
+    values = np.exp(np.sinh(np.linspace(-2.6, 2.6, _PROBES))) * rng.uniform(0.5, 1.5, (len(names), _PROBES))
+    values[:, ::2] *= rng.choice([-1.0, 1.0], (len(names), _PROBES // 2))
+    return values
 
 
+@dataclass(frozen=True)
 class Callback:
-    """A Python function of named variables or of one vector, which gives a number or ``width`` of them.
+    """A Python function with a way to call it. A *table* holds points, with a row for each of ``variables``.
 
-    What it does for a single point defines it. It is given whole arrays only while that gives the same.
+    What the function gives for single points defines it. It gets whole arrays only while that gives the same.
     """
 
-    def __init__(
-        self,
-        function: Callable[..., Any],
-        name: str,
-        dim: int | None,
-        extra: tuple[str, ...],
-        parameters: Mapping[str, float],
-        width: int = 1,
-    ) -> None:
-        self._name, self._width = name, width
-        self._function, self._named = _bind(function, name, COORDINATES[:dim] + extra, parameters)
-        self._vector_length = dim or 1
-        self._form, expected = self._find_form()
-        self.variables = frozenset(self._columns)
-        self._layout = next(
-            (layout for layout in ("rows", "columns") if self._accepts(layout, expected)), None
-        )
+    function: Callable[..., Any]
+    name: str
+    variables: tuple[str, ...]
+    width: int
+    """How many numbers it returns."""
+    vector: slice | None = None
+    """The rows that are passed together, as one vector."""
+    boxed: bool = False
+    """Whether a number must be passed as an array of length one."""
+    layout: Literal["components first", "points first"] | None = None
+    """How it takes many points at once, if it does."""
 
     def __call__(self, values: Mapping[str, Array]) -> Array:
-        """The result ``(...)``, or ``(width, ...)`` for several, for arrays of the variables."""
-        arrays = np.broadcast_arrays(*(values[name] for name in self._columns))
-        shape = arrays[0].shape if arrays else ()
-        table = np.reshape(np.array(arrays, float), (len(arrays), int(np.prod(shape))))
-        with np.errstate(all="ignore"):
-            result = self._checked_batch(table)
-            result = self._pointwise(table) if result is None else result
-        return result.reshape(shape if self._width == 1 else (self._width, *shape))
-
-    def at(self, points: Array) -> Array:
-        """The result ``(n,)`` or ``(width, n)`` at points ``(dim, n)``."""
-        result = self(dict(zip(COORDINATES, points, strict=False)))
-        return result if self._columns else np.multiply.outer(result, np.ones(points.shape[1]))
+        """The result ``(...)``, or ``(width, ...)`` if there are several, for arrays of the variables."""
+        table = np.array(np.broadcast_arrays(*(values[name] for name in self.variables)))
+        shape, table = table.shape[1:], table.reshape(len(table), -1)
+        spots = slice(None, None, table.shape[1] // _SPOT_CHECKS + 1)
+        result = self._batch(table) if table.shape[1] > _SPOT_CHECKS else None
+        if result is None or not _agree(result[:, spots], self._pointwise(table[:, spots])):
+            result = self._pointwise(table)
+        return result.reshape(shape if self.width == 1 else (self.width, *shape))
 
     def with_gradient(self, points: Array) -> tuple[Array, Array]:
         """The value ``(n,)`` and the gradient ``(dim, n)`` at points ``(dim, n)``."""
-        values = self.at(points)
-        return values, differences(self.at, points, values)[0]
+
+        def at(moved: Array) -> Array:
+            return self(dict(zip(COORDINATES, moved, strict=False)))
+
+        values = at(points)
+        return values, differences(at, points, values)[0]
 
     def switches(self, points: Array) -> Array:
         """No rows: the kinks of a Python function cannot be seen."""
         return np.empty((0, points.shape[1]), bool)
 
-    @property
-    def _columns(self) -> list[str]:
-        """The variables in the order of the rows of a table. A vector's coordinates come first."""
-        if self._form != "vector":
-            return self._named
-        return [*COORDINATES[: self._vector_length], *(name for name in self._named if name != "x")]
+    def failure(self) -> Exception | None:
+        """What goes wrong if the function gives a result at none of the probes."""
+        failure: Exception | None = None
+        for point in zip(*self._arguments(probes(self.variables), single=True), strict=True):
+            try:
+                with np.errstate(all="ignore"):
+                    result = self.function(*point)
+                if result is None or (self.boxed and np.ndim(result) == 0):
+                    raise TypeError(f"it returned {quoted(result)}")
+                self._stacked([result])
+                return None
+            except Exception as error:
+                failure = error
+        return failure
 
-    def _probe_table(self) -> Array:
-        return np.array([probes()[name] for name in self._columns]).reshape(-1, _PROBES)
+    def vectorised(self) -> "Callback":
+        """A copy that passes whole arrays, if the function treats each point in them on its own.
 
-    def _find_form(self) -> tuple[str, Array]:
-        """Whether a point is passed as one vector, as numbers or as arrays of one; and the probes' results."""
-        lone_x = [name for name in self._named if name in COORDINATES] == ["x"]
-        failures = []
-        for self._form in ["vector"] * (lone_x and self._vector_length > 1) + ["numbers", "arrays"]:
-            table = self._probe_table()
-            with np.errstate(all="ignore"):
-                for row in table.T:
-                    try:
-                        self._one(row.copy())
-                        return self._form, self._pointwise(table)
-                    except Exception as error:
-                        failure = error
-            failures.append(failure)
-        raise InputError(
-            f"{self._name} failed at every point tried, with {type(failures[0]).__name__}: {failures[0]}. "
-            "It must take x, y, z by name, or one vector if dim is given, and return nan where it has no value."
-        ) from failures[0]
+        One that calls np.sum or a norm does not. A NaN among the points exposes such a term even where
+        it is too small to see. Results that are all the same prove nothing.
+        """
+        table = probes(self.variables)
+        expected = self._pointwise(table)
+        poisoned = np.c_[np.full(len(table), np.nan), table]
+        for trial in (replace(self, layout="components first"), replace(self, layout="points first")):
+            plain, beside_nan = trial._batch(table), trial._batch(poisoned)
+            sound = beside_nan is None or _agree(beside_nan[:, 1:], expected)
+            if plain is not None and _agree(plain, expected) and sound and (plain != plain[:, :1]).any():
+                return trial
+        return self
 
-    def _arguments(self, table: Array, layout: str = "rows") -> Sequence[Any]:
-        """The function's arguments for one point ``(columns,)`` or for many ``(columns, n)``."""
-        if self._form != "vector":
-            return table[:, None] if self._form == "arrays" and table.ndim == 1 else table  # type: ignore[return-value]
-        vector, others = table[: self._vector_length], list(table[self._vector_length :])
-        others.insert(self._named.index("x"), vector if layout == "rows" else vector.T)
-        return others
-
-    def _one(self, point: Array) -> Any:
-        result = self._function(*self._arguments(point))
-        if isinstance(result, float) and self._width == 1:
-            return result
-        array = np.asarray(result)
-        if array.size != self._width or array.dtype.kind not in "biufc":
-            wanted = "one real number" if self._width == 1 else f"{self._width} real numbers"
-            raise TypeError(f"it returned {quoted(result)}, not {wanted}")
-        array = np.where(array.imag == 0, array.real, np.nan).ravel()
-        return array[0] if self._width == 1 else array
+    def _arguments(self, table: Array, single: bool) -> list[Array]:
+        """An array for each argument, which the function may overwrite. Points come first if ``single``."""
+        arguments = list(table[:, :, None].copy() if single and self.boxed else table.copy())
+        if self.vector:
+            vector = table[self.vector]
+            arguments[self.vector] = [
+                (vector.T if single or self.layout == "points first" else vector).copy()
+            ]
+        return arguments
 
     def _pointwise(self, table: Array) -> Array:
-        result = np.empty((table.shape[1], self._width) if self._width > 1 else table.shape[1])
-        for index, point in enumerate(table.T.copy()):
-            try:
-                result[index] = self._one(point)
-            except OverflowError:
-                result[index] = np.inf
-            except (ValueError, ZeroDivisionError):  # how the math module says nan
-                result[index] = np.nan
-            except Exception as error:
-                place = described(self._columns, table[:, index])
-                raise InputError(f"{self._name} failed at {place}, with {error!r}. Mend it there.") from error
-        return result.T
+        results: list[Any] = []
+        try:
+            with np.errstate(all="ignore"):
+                for point in zip(*self._arguments(table, single=True), strict=True):
+                    try:
+                        results.append(self.function(*point))
+                    except OverflowError:
+                        results.append(np.full(self.width, np.inf))
+                    except (ValueError, ZeroDivisionError):  # how the math module says nan
+                        results.append(np.full(self.width, np.nan))
+            return self._stacked(results)
+        except Exception as error:
+            place = described(self.variables, table[:, len(results) % table.shape[1]])
+            raise InputError(f"{self.name} failed at {place}: {error!r}. It must give a number.") from error
 
-    def _batch(self, table: Array, layout: str) -> Array | None:
-        """The function's answer to whole arrays, or None if it has none of the right shape."""
-        count = table.shape[1]
-        with contextlib.suppress(Exception):
-            result = self._function(*self._arguments(table.copy(), layout))
-            if self._width > 1 and isinstance(result, list | tuple):
-                result = np.broadcast_arrays(*result)
-            result = np.asarray(result).T if layout == "columns" else np.asarray(result)
-            if result.shape in ((self._width, count), (count,) * (self._width == 1) or None):
-                return result.astype(float, casting="same_kind").reshape(
-                    result.shape[-1 - (self._width > 1) :]
-                )
+    def _stacked(self, results: list[Any]) -> Array:
+        """The results for single points as an array ``(width, n)``, with nan for those that are not real."""
+        try:
+            values = np.array(results, complex)
+        except ValueError:  # some are numbers, and some are arrays
+            values = np.concatenate([np.ravel(result) for result in results]).astype(complex)
+        if values.size != len(results) * self.width:
+            raise TypeError(f"it returned {quoted(results[0])}, not {self.width} number(s)")
+        return np.where(values.imag == 0, values.real, np.nan).reshape(-1, self.width).T
+
+    def _batch(self, table: Array) -> Array | None:
+        """The answer ``(width, n)`` to whole arrays, or None if there is none of the right shape."""
+        if self.layout is None:
+            return None
+        shape = self.width, table.shape[1]
+        with contextlib.suppress(Exception), np.errstate(all="ignore"):
+            result = self.function(*self._arguments(table, single=False))
+            result = np.asarray(np.broadcast_arrays(*result) if isinstance(result, list | tuple) else result)
+            result = np.atleast_2d(result.T if self.layout == "points first" else result)
+            if result.shape == shape:
+                return result.astype(float, casting="same_kind")
         return None
 
-    def _accepts(self, layout: str, expected: Array) -> bool:
-        """Whether each point of an array is treated on its own, which np.sum or a norm would not do.
 
-        A NaN among the points exposes such a term even where it is too small to see.
-        """
-        table = self._probe_table()
-        with np.errstate(all="ignore"):
-            result = self._batch(table, layout)
-            if result is None or not _agree(result, expected) or (expected == expected[..., :1]).all():
-                return False
-            table[:, 0] = np.nan
-            result = self._batch(table, layout)
-            return result is None or _agree(result[..., 1:], expected[..., 1:])
+def as_callback(
+    function: Callable[..., Any],
+    name: str,
+    dim: int | None,
+    extra: tuple[str, ...],
+    parameters: Mapping[str, float],
+    width: int = 1,
+) -> Callback:
+    """Try the ways to call a function that returns ``width`` numbers, and keep the first that works.
 
-    def _checked_batch(self, table: Array) -> Array | None:
-        count = table.shape[1]
-        result = self._batch(table, self._layout) if self._layout and count > _SPOT_CHECKS else None
-        spots = slice(None, None, count // _SPOT_CHECKS + 1)
-        return (
-            result
-            if result is not None and _agree(result[..., spots], self._pointwise(table[:, spots]))
-            else None
-        )
+    With ``dim`` given, a lone x may be the whole point. It is if a vector in gives ``width`` numbers out.
+    """
+    bound, names = _bind(function, name, dim, extra, parameters)
+    ways = [Callback(bound, name, names, width), Callback(bound, name, names, width, boxed=True)]
+    spatial = [role for role in names if role not in extra]
+    if dim and spatial in (["x"], ["point"]):
+        at = names.index(spatial[0])
+        rows = (*names[:at], *COORDINATES[:dim], *names[at + 1 :])
+        ways.insert(dim == 1, Callback(bound, name, rows, width, vector=slice(at, at + dim)))
+    failures = []
+    for way in ways:
+        if "point" not in way.variables:
+            failures.append(way.failure())
+            if failures[-1] is None:
+                return way.vectorised()
+    raise InputError(
+        f"{name} failed at every point tried: {failures[0]!r}. It must take x, y, z by name, or one vector "
+        "if dim is given, and return nan where it has no value."
+    ) from failures[0]
 
 
 def _agree(found: Array, expected: Array) -> bool:
-    close = np.abs(found - expected) <= 1e-10 * np.abs(found)
-    return bool(
-        np.where(
-            np.isfinite(expected) & np.isfinite(found), close, np.isfinite(found) == np.isfinite(expected)
-        ).all()
-    )
+    finite = np.isfinite(expected)
+    if (np.isfinite(found) != finite).any():
+        return False
+    size = np.abs(expected[finite])
+    typical = np.sort(size)[(len(size) - 1) // 2] if len(size) else 0.0
+    return bool((np.abs(found[finite] / 2 - expected[finite] / 2) <= 1e-11 * size + 1e-14 * typical).all())
 
 
 def _bind(
-    function: Callable[..., Any], name: str, variables: tuple[str, ...], parameters: Mapping[str, float]
-) -> tuple[Callable[..., Any], list[str]]:
-    """The function with its variables as the only arguments, all positional, and their names."""
+    function: Callable[..., Any],
+    name: str,
+    dim: int | None,
+    extra: tuple[str, ...],
+    parameters: Mapping[str, float],
+) -> tuple[Callable[..., Any], tuple[str, ...]]:
+    """The function with its variables as the only arguments, all positional, and their names.
+
+    A lone argument for the position may have any name. It is x in one dimension, and "point" in more.
+    """
+    variables, lone = COORDINATES[:dim] + extra, "x" if dim in (None, 1) else "point"
+    inner = function.pyfunc if isinstance(function, np.vectorize) else function
     try:
-        slots = list(inspect.signature(function).parameters.values())
+        slots = list(inspect.signature(inner).parameters.values())
     except (TypeError, ValueError):
-        return function, ["x"]
+        return function, ("x",)
     if slots and slots[0].kind == slots[0].VAR_POSITIONAL:
-        return function, ["x"]
+        return function, COORDINATES[: dim or 1]
     slots = [slot for slot in slots if slot.kind not in (slot.VAR_POSITIONAL, slot.VAR_KEYWORD)]
     fixed = {slot.name: parameters[slot.name] for slot in slots if slot.name in parameters}
     roles = {
@@ -204,18 +217,17 @@ def _bind(
         for slot in slots
         if slot.name not in fixed and (slot.default is slot.empty or slot.name in variables)
     }
-    unknown = [key for key, role in roles.items() if role not in variables]
-    if len(unknown) == 1 and unknown[0] not in VARIABLES and not set(roles.values()) & set(COORDINATES):
-        roles[unknown.pop()] = "x"
-    if unknown:
+    spatial = [key for key, role in roles.items() if role not in extra]
+    if len(spatial) == 1 and roles[spatial[0]] not in VARIABLES:
+        roles[spatial[0]] = lone
+    elif not roles or not set(roles.values()) <= set(variables):
         raise InputError(
-            f"{name} has the argument {unknown[0]!r}, which is not a variable here. Name its arguments out of "
-            f"{', '.join(variables)} and the named parameters, or give dim and take one vector."
+            f"{name} takes ({', '.join(slot.name for slot in slots)}). Name its arguments out of "
+            f"{', '.join([*variables, *parameters])}, or give dim and take one vector."
         )
-    leading = slots[: len(roles)]
-    if all(slot.name in roles and slot.kind != slot.KEYWORD_ONLY for slot in leading):
-        return functools.partial(function, **fixed), list(roles.values())
-    return functools.partial(_by_keyword, function, list(roles), fixed), list(roles.values())
+    if all(slot.name in roles and slot.kind != slot.KEYWORD_ONLY for slot in slots[: len(roles)]):
+        return functools.partial(function, **fixed), tuple(roles.values())
+    return functools.partial(_by_keyword, function, list(roles), fixed), tuple(roles.values())
 
 
 def _by_keyword(function: Callable[..., Any], names: list[str], fixed: dict[str, float], *values: Any) -> Any:

@@ -21,7 +21,7 @@ _BLOCK = 8192  # points at a time, so that intermediate results stay in the cach
 def sympy_as_text(source: Any) -> Any:
     """A sympy expression as a formula, with no digit lost. Anything else is returned as it is."""
     sympy = sys.modules.get("sympy")
-    if sympy is None or not isinstance(source, sympy.Basic):
+    if sympy is None or not isinstance(source, sympy.Basic) or hasattr(source, "shape"):
         return source
     longer = {number: sympy.Float(number, 17) for number in source.atoms(sympy.Float)}
     return str(source.xreplace(longer | {sympy.E: sympy.Symbol("math.e")}))  # E may name a parameter
@@ -58,7 +58,7 @@ class Formula:
 
     @functools.cached_property
     def _gradient(self) -> "_Program":
-        return _Program(_differentiate(self._root), np.multiply)
+        return _Program(_differentiate(self._root))
 
     @functools.cached_property
     def _careful_gradient(self) -> "_Program":
@@ -132,7 +132,8 @@ def _differentiate(root: Term) -> list[Term]:
         arguments = [copies.get(a, a) for a in node.arguments]
         inner = [slopes.get(a, flat) for a in node.arguments]
         copies[node] = graph.node(node.name, *arguments)
-        slopes[node] = total = [float(node.name == name) for name in COORDINATES]
+        total: list[Term] = [float(node.name == name) for name in COORDINATES]
+        slopes[node] = total
         if node.name == "where":  # selects, since the other branch may be NaN
             total[:] = [
                 a if a == b else graph.node("where", arguments[0], a, b)

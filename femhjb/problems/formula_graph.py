@@ -4,6 +4,7 @@ import ast
 import functools
 import math
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
@@ -52,7 +53,7 @@ Term = Node | float
 
 
 def ancestors(terms: Iterable[Term], leaves: tuple[str, ...] = ()) -> list[Node]:
-    """The nodes that ``terms`` need, each after its arguments. Operations named in ``leaves`` end the search."""
+    """The nodes that ``terms`` need, each after its arguments. The search ends at ``leaves``."""
     found, pending = set(), list(terms)
     while pending:
         term = pending.pop()
@@ -95,7 +96,8 @@ class Graph:
         return self._simplified(name, arguments)
 
     def _simplified(self, name: str, arguments: tuple[Term, ...]) -> Term:
-        match name, *arguments:
+        call: tuple[Any, ...] = (name, *arguments)
+        match call:
             case (
                 ("multiply", 1, a)
                 | ("multiply" | "divide", a, 1)
@@ -191,6 +193,8 @@ class Graph:
                         raise InputError("write Piecewise((value, condition), ..., (value, True)).")
                     term = self.apply("where", pair[1], pair[0], term)
                 return term
+            case ast.Call(ast.Name("min" | "max" as name), [ast.Tuple(arguments)], []):
+                return self.apply(name, *map(read, arguments))
             case ast.Call(ast.Name(name), arguments, []):
                 return self.apply(name, *map(read, arguments))
             case ast.Tuple([_, *_]):
@@ -200,9 +204,7 @@ class Graph:
 
 def _is_condition(term: Term) -> bool:
     if isinstance(term, Node):
-        return term.name in CONDITIONS or (
-            term.name == "where" and all(map(_is_condition, term.arguments[1:2]))
-        )
+        return term.name in CONDITIONS
     return term in (0, 1)
 
 

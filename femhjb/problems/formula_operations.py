@@ -105,6 +105,7 @@ DEFINITIONS = {
     ("ceil", 1): "-floor(-a)",
     ("floor_divide", 2): "floor(a/b)",
     ("heaviside", 1): "heaviside(a, 0.5)",
+    ("ite", 3): "(a and b) or (not a and c)",
     ("relu", 1): "max(a, 0)",
     ("clip", 3): "min(max(a, b), c)",
     ("greater", 2): "b < a",
@@ -126,7 +127,6 @@ ALIASES = {
     "rational": "divide",
     "eq": "equal",
     "ne": "not_equal",
-    "ite": "where",
 } | {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
 
 FUNCTIONS = frozenset({*OPERATIONS, *ALIASES, *(name for name, _ in DEFINITIONS), "piecewise"})

@@ -34,7 +34,9 @@ _TYPOGRAPHY = str.maketrans(
 )
 _RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 _LOWERED = str.maketrans(_RAISED + "⁺⁻", "0123456789+-")
-_HEADING = re.compile(r"\s*(?:lambda\s([\w\s,]*):|(?![xyz]\s*=)[^\W\d]\w*\s*(?:\(([\w\s,]*)\)\s*)?:?=(?!=))")
+_HEADING = re.compile(
+    r"\s*(?:lambda\s([\w\s,]*):|(?![xyzXYZ]\s*=)[^\W\d]\w*\s*(?:\(([\w\s,]*)\)\s*)?:?=(?!=))"
+)
 _TOKEN = re.compile(
     rf"""(?P<space>\s+|\\\r?\n|\#.*)
     |(?P<number>(?:[0-9]+(?:_[0-9]+)*(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
@@ -64,17 +66,19 @@ def parse(
     try:
         return ast.parse(reader.read(), mode="eval").body, frozenset(reader.named)
     except SyntaxError:
-        raise InputError("an operator or a comma lacks a value on one side. Complete the formula.") from None
+        bars = " A bar after a comparison means 'or': write abs(x) there." * ("|" in text)
+        raise InputError(f"an operator or a comma lacks a value. Complete the formula.{bars}") from None
     except (RecursionError, MemoryError):
         raise InputError(TOO_LARGE) from None
 
 
 @dataclass
 class _Bracket:
-    """An open bracket, and what a product with no * would have to be read against inside it."""
+    """An open bracket, and what has come before inside it."""
 
     closing: str
-    logarithm: bool = False
+    function: str = ""
+    spaced: bool = False
     dividing: bool = False
     raising: bool = False
 
@@ -164,30 +168,30 @@ class _Reader:
         return kind
 
     def _unknown(self, name: str) -> str:
-        variables, values = ", ".join(self.variables), [*self.variables, *self.parameters, "pi"]
+        variables, values = ", ".join(self.variables), {*self.variables, *self.parameters, "pi"}
+        products = [a for a in sorted(values) if name.startswith(a) and name[len(a) :] in values | FUNCTIONS]
         if name in VARIABLES:
             return f"{name} is not a variable here. Use only {variables}."
         if re.fullmatch(r"[xyzXYZ]_?[0-9₀-₉]", name):
             advice = " The coordinates are x, y and z, and a power is written x^2."
-        elif split := [(a, name[len(a) :]) for a in values if name.startswith(a)]:
-            advice = "".join(
-                f" For a product write {a}*{b}." for a, b in split if {b, *b} & {*values, *FUNCTIONS}
-            )
+        elif products:
+            advice = f" For a product write {products[0]}*{name[len(products[0]) :]}."
+        elif self.text[self.start + len(name) :].lstrip().startswith("("):
+            advice = suggestion(name, FUNCTIONS) or " Write it out, or pass a Python function."
+            return f"there is no function {quoted(name)}.{advice}"
         else:
-            advice = ""
-        if self.text[self.start + len(name) :].lstrip().startswith("(") and not advice:
-            return f"there is no function {quoted(name)}.{suggestion(name, FUNCTIONS)} Pass a Python function instead."
+            advice = suggestion(name, values | FUNCTIONS)
         return (
-            f"the name {quoted(name)} is not known.{advice or suggestion(name, [*values, *FUNCTIONS])} "
-            f"The variables are {variables}; a constant needs a value, as in parameters={{{quoted(name)}: 1.0}}."
+            f"the name {quoted(name)} is not known.{advice} The variables are {variables}; "
+            f"a constant needs a value, as in parameters={{{quoted(name)}: 1.0}}."
         )
 
     def _operator(self, word: str) -> str:
         bracket = self.brackets[-1]
-        if word == "," and (len(self.brackets) == 1 or self._splits_logarithm()):
-            raise self._error("a comma is out of place", f"{DECIMAL_COMMA} Put a space between arguments.")
+        if word == ",":
+            self._check_comma()
         if word == "**":  # x^2y is x²·y to everyone, while e^2x and x^-2y are not so clear
-            after = self.text[self.start :].lstrip(".*^ ")
+            after = self.text[self.start : self.start + 9].lstrip(".*^ ")
             bracket.raising = not (self.last in ("variable", "closing") and after[:1].isdigit())
         elif self.last != "operator":
             bracket.dividing, bracket.raising = word in ("/", "//", "%"), False
@@ -195,11 +199,13 @@ class _Reader:
         self.words.append(word)
         return "operator"
 
-    def _splits_logarithm(self) -> bool:
-        """Whether this comma could as well be a decimal one, as in log(x + 1,5)."""
-        return self.brackets[-1].logarithm and bool(
-            re.match(r"\d,\d", self.text[self.start - 1 : self.start + 2])
-        )
+    def _check_comma(self) -> None:
+        """Refuse a comma that may be a decimal one, where the count of arguments would not give it away."""
+        bracket, around = self.brackets[-1], self.text[self.start - 1 : self.start + 2]
+        doubtful = bracket.function == "log" or (bracket.function in ("min", "max") and bracket.spaced)
+        if len(self.brackets) == 1 or (doubtful and re.match(r"\d,\d", around)):
+            raise self._error("a comma is out of place", f"{DECIMAL_COMMA} Put a space between arguments.")
+        bracket.spaced |= around.endswith(" ")
 
     def _multiply(self) -> None:
         """Before a value: if another has just ended, their product is meant."""
@@ -220,7 +226,7 @@ class _Reader:
             self._multiply()
         if len(self.brackets) > MAX_NESTING:
             raise InputError(TOO_LARGE)
-        self.brackets.append(_Bracket(_CLOSING[token], self.words[-1:] == ["log"]))
+        self.brackets.append(_Bracket(_CLOSING[token], self.words[-1] if self.last == "function" else ""))
         self.words.append("abs(" if token == "|" else "(")
         return "operator"
 

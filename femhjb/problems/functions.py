@@ -1,6 +1,6 @@
 """One type for every function that a user gives: a formula, a number, a sympy expression or a callable."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from numbers import Real
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 
 from femhjb.arrays import Array
 from femhjb.errors import InputError
-from femhjb.problems.callables import Callback, probes
+from femhjb.problems.callables import Callback, as_callback, probes
 from femhjb.problems.differences import differences
 from femhjb.problems.formula import Formula, sympy_as_text
 from femhjb.problems.validation import COORDINATES, described, integer, named_parameters, number, quoted
@@ -33,7 +33,7 @@ class Function:
     @property
     def variables(self) -> frozenset[str]:
         """The names of the variables that it uses."""
-        return self._evaluator.variables
+        return frozenset(self._evaluator.variables)
 
     def __call__(self, points: Array, **extra: Any) -> Array:
         """A new array, of the shape that ``points[0]`` and the ``extra`` variables have in common."""
@@ -98,7 +98,8 @@ def as_function(
     dim = dim or max((i + 1 for i, axis in enumerate(COORDINATES) if axis in evaluator.variables), default=1)
     if gradient is None:
         return Function(source, dim, parameters, None, evaluator, ())
-    function = Function(source, dim, parameters, *_with_given_gradient(evaluator, gradient, dim, parameters))
+    gradient, components = _gradient(gradient, dim, parameters)
+    function = Function(source, dim, parameters, gradient, evaluator, components)
     _check_gradient(function, name)
     return function
 
@@ -141,35 +142,36 @@ def _evaluator(
     source: Any, name: str, dim: int | None, extra: tuple[str, ...], parameters: dict[str, float]
 ) -> Formula | Callback:
     if callable(source):
-        return Callback(source, name, dim, tuple(extra), parameters)
+        return as_callback(source, name, dim, tuple(extra), parameters)
     try:
         return Formula(str(source), (*COORDINATES[:dim], *extra), parameters)
     except InputError as error:
         raise InputError(f"Cannot read {name} {quoted(source)}: {error}") from None
 
 
-def _with_given_gradient(
-    evaluator: Formula | Callback, gradient: Any, dim: int, parameters: dict[str, float]
-) -> tuple[Any, Formula | Callback, tuple[Formula | Callback, ...]]:
-    gradient = sympy_as_text(gradient) if dim == 1 and not hasattr(gradient, "shape") else gradient
-    if callable(gradient):
-        return gradient, evaluator, (Callback(gradient, "gradient", dim, (), parameters, width=dim),)
-    listed = hasattr(gradient, "shape") or (isinstance(gradient, Iterable) and not isinstance(gradient, str))
-    sources = [_plain(part, "gradient") for part in (gradient if listed else [gradient])]
+def _gradient(
+    gradient: Any, dim: int, parameters: dict[str, float]
+) -> tuple[Any, tuple[Formula | Callback, ...]]:
+    """A given gradient as plain data, and its evaluators: one for all components, or one for each."""
+    if callable(sympy_as_text(gradient)):
+        return gradient, (as_callback(gradient, "gradient", dim, (), parameters, width=dim),)
+    sources = [_plain(part, "gradient") for part in np.array(gradient, object).ravel()]
     if len(sources) != dim:
         raise InputError(f"gradient must be a function or a list of {dim} formulas, not {quoted(gradient)}.")
-    return sources, evaluator, tuple(_evaluator(part, "gradient", dim, (), parameters) for part in sources)
+    return sources, tuple(_evaluator(part, "gradient", dim, (), parameters) for part in sources)
 
 
 def _check_gradient(function: Function, name: str) -> None:
-    points = np.array([probes()[axis] for axis in COORDINATES[: function.dim]])
+    axes = COORDINATES[: function.dim]
+    points = probes(axes)
     given, (found, error) = function._given_gradient(points), differences(function, points, function(points))
+    size = np.abs(found).max(axis=0)
     with np.errstate(all="ignore"):
-        allowed = 1e-6 * np.abs(found).max(axis=0) + 1e3 * error
+        allowed = 1e-6 * size + 1e-5 * np.median(np.nan_to_num(size)) + 1e3 * error
         wrong = np.flatnonzero((np.isfinite(allowed) & ~(np.abs(given - found) <= allowed)).any(axis=0))
-    if len(wrong) > 1:  # rounding inside the function can spoil a single difference
+    if len(wrong) > 2:  # rounding inside the function can spoil the odd difference
         at = wrong[len(wrong) // 2]
         raise InputError(
-            f"gradient is not the gradient of {name}: at {described(COORDINATES[: function.dim], points[:, at])} "
-            f"it is {given[:, at]}, but differences give {found[:, at]}. Correct it, or leave it out."
+            f"gradient is not the gradient of {name}: at {described(axes, points[:, at])} it is "
+            f"{given[:, at]}, but differences give {found[:, at]}. Correct it, or leave it out."
         )

@@ -128,7 +128,8 @@ class _Hamiltonian:
 
     def respond(self, gradient: Array, curvature: Array, where: Selection = slice(None)) -> Response:
         value, temperature = soft_minimum(curvature, *self.diffusion_range, self.exploration)
-        drift = self.drift[:, where]
+        # Indexing row by row is several times faster than indexing the second axis with an array.
+        drift = self.drift[:, where] if isinstance(where, slice) else np.array([b[where] for b in self.drift])
         value += self.cost[where]
         value += np.einsum("in,in->n", drift, gradient)
         return Response(value, drift, temperature)

@@ -69,7 +69,7 @@ def integer(name: str, value: Any, *, low: int = 0, high: int | None = None) -> 
 def interval(name: str, value: Any, *, positive: bool = False, finite: bool = True) -> tuple[float, float]:
     """A pair (low, high) of numbers with low ≤ high."""
     try:
-        low, high = () if isinstance(value, str | bytes | set | Mapping) else value
+        low, high = [] if isinstance(value, str | bytes | set | Mapping) else list(value)
     except (TypeError, ValueError):
         raise InputError(f"{name} must be a pair (low, high) of numbers, not {quoted(value)}.") from None
     low, high = (number(f"Each end of {name}", end, positive=positive, finite=finite) for end in (low, high))
