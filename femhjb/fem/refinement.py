@@ -1,0 +1,116 @@
+"""Conforming refinement of a simplex mesh by splitting edges, in any dimension."""
+
+from collections.abc import Callable
+
+import numpy as np
+from skfem import Mesh
+
+from femhjb.arrays import Array
+from femhjb.fem.meshes import simplex_mesh
+
+__all__ = ["bisect", "crossing", "fit_to_surface"]
+
+_BITS = 32  # an edge's key holds its two vertex numbers
+
+
+def bisect(mesh: Mesh, times: Array) -> tuple[Mesh, Array]:
+    """Halve each cell across its longest edge ``times`` times, and others as conformity needs.
+
+    Returns the mesh and the old cell in which each new one lies. ``dim`` bisections halve a cell's width.
+    """
+    points, cells, parents = mesh.p, mesh.t.astype(np.int64), np.arange(mesh.nelements)
+    owed = np.asarray(times, int)
+    halved, midpoints = np.empty(0, np.int64), np.empty(0, np.int64)
+    while True:
+        keys = _edge_keys(cells)
+        touched = np.zeros(points.shape[1], bool)
+        touched[_ends(halved)] = True
+        suspects = np.flatnonzero(touched[cells].sum(axis=0) > 1)
+        chosen = owed > 0
+        chosen[suspects] |= (
+            halved.take(np.searchsorted(halved, keys[:, suspects]), mode="clip") == keys[:, suspects]
+        ).any(axis=0)
+        if not chosen.any():
+            return simplex_mesh(points, cells), parents
+        keys = keys[:, chosen]
+        longest = keys[_lengths(points, keys).argmax(axis=0), np.arange(keys.shape[1])]
+        fresh = np.setdiff1d(longest, halved)
+        halved, midpoints = np.r_[halved, fresh], np.r_[midpoints, points.shape[1] + np.arange(fresh.size)]
+        order = np.argsort(halved)
+        halved, midpoints = halved[order], midpoints[order]
+        points = np.hstack([points, points[:, _ends(fresh)].mean(axis=1)])
+        cells, source = _split(cells, chosen, longest, midpoints[np.searchsorted(halved, longest)])
+        parents, owed = parents[source], (owed - chosen)[source]
+
+
+def fit_to_surface(mesh: Mesh, side: Callable[[Array], Array], snap: float = 0.2) -> Mesh:
+    """Make the surface on which ``side(points)`` changes from False to True a union of facets.
+
+    An inner vertex within the share ``snap`` of an edge from the surface is moved onto it; the other
+    edges that cross it are split there. A plane is matched exactly, a curved surface to second order.
+    """
+    points, cells = mesh.p.copy(), mesh.t.astype(np.int64)
+    keys = np.unique(_edge_keys(cells))
+    sides = np.asarray(side(points), bool)
+    keys = keys[np.not_equal(*sides[_ends(keys)])]
+    if not keys.size:
+        return mesh
+    ends = _ends(keys)
+    share = crossing(side, *points[:, ends].swapaxes(0, 1))
+    hits = points[:, ends[0]] * (1 - share) + points[:, ends[1]] * share
+    nearer, gap = np.where(share < 0.5, *ends), np.minimum(share, 1 - share)
+
+    settled = np.zeros(mesh.nvertices, bool)
+    movable = np.flatnonzero((gap < snap) & ~np.isin(nearer, mesh.boundary_nodes()))
+    movable = movable[np.argsort(-gap[movable])]  # the shortest move of a vertex is written last
+    points[:, nearer[movable]], settled[nearer[movable]] = hits[:, movable], True
+    while (squashed := cells[:, _volumes(points, cells) / _volumes(mesh.p, cells) < 0.25]).size:
+        points[:, squashed], settled[squashed] = mesh.p[:, squashed], False
+    settled[nearer[gap < 1e-9]] = True
+
+    cut = ~settled[ends].any(axis=0)
+    keys, numbers = keys[cut], mesh.nvertices + np.arange(cut.sum())
+    points = np.hstack([points, hits[:, cut]])
+    while (crossed := np.isin(own := _edge_keys(cells), keys)).any():
+        chosen = crossed.any(axis=0)
+        longest = own[np.where(crossed, _lengths(points, own), 0).argmax(axis=0), np.arange(own.shape[1])][
+            chosen
+        ]
+        cells, _ = _split(cells, chosen, longest, numbers[np.searchsorted(keys, longest)])
+    return simplex_mesh(points, cells)
+
+
+def crossing(side: Callable[[Array], Array], start: Array, end: Array, steps: int = 45) -> Array:
+    """The share of the way from ``start`` to ``end``, each ``(dim, n)``, at which ``side`` changes."""
+    first, share = side(start), np.full(start.shape[1], 0.5)
+    for step in range(steps):
+        share += np.where(side(start + share * (end - start)) == first, 0.25, -0.25) / 2**step
+    return share
+
+
+def _edge_keys(cells: Array) -> Array:
+    """Keys ``(edges, cells)`` in ascending order, so that cells break ties between equal edges alike."""
+    first, second = np.triu_indices(len(cells), 1)
+    return (cells[first] << _BITS) | cells[second]
+
+
+def _ends(keys: Array) -> Array:
+    return np.array([keys >> _BITS, keys & (2**_BITS - 1)])
+
+
+def _lengths(points: Array, keys: Array) -> Array:
+    first, second = _ends(keys)
+    return ((points[:, first] - points[:, second]) ** 2).sum(axis=0)
+
+
+def _volumes(points: Array, cells: Array) -> Array:
+    return np.linalg.det((points[:, cells[1:]] - points[:, cells[:1]]).T)
+
+
+def _split(cells: Array, chosen: Array, edges: Array, vertices: Array) -> tuple[Array, Array]:
+    """Split the chosen cells at a new vertex on one edge of each. Also returns where each cell came from."""
+    halves = [
+        np.sort(np.where(cells[:, chosen] == end, vertices, cells[:, chosen]), axis=0) for end in _ends(edges)
+    ]
+    numbers = np.arange(cells.shape[1])
+    return np.hstack([cells[:, ~chosen], *halves]), np.r_[numbers[~chosen], numbers[chosen], numbers[chosen]]

@@ -1,0 +1,154 @@
+"""Continuous piecewise polynomials on a simplex mesh.
+
+A field has three forms: a vector of its values at the nodes, ``(size,)``; *local* values at the nodes
+of each cell, ``(..., n, cells)``, which may jump between cells, as derivatives do; and *samples* at
+the quadrature points, ``(..., q, cells)``.
+"""
+
+from functools import cache, cached_property
+from typing import NamedTuple
+
+import numpy as np
+from skfem.assembly import Dofs
+
+from femhjb.arrays import Array
+from femhjb.fem.element import Lagrange, lagrange
+from femhjb.fem.geometry import Geometry
+from femhjb.fem.quadrature import facet_rule, simplex_rule
+
+__all__ = ["Rule", "Space"]
+
+_CHUNK = 200_000  # numbers in a temporary array: few enough to stay in the cache
+
+
+class Rule(NamedTuple):
+    """A quadrature rule on the reference cell, and an element's derivatives ``(terms, q, n)`` there."""
+
+    points: Array
+    weights: Array
+    tables: Array
+
+
+@cache
+def _rules(element: Lagrange) -> tuple[Rule, Rule]:
+    rules = simplex_rule(element.dim, element.degree + 1), facet_rule(element.dim, element.degree)
+    inside, facets = (Rule(x, weights, element.basis(x) @ element.derivatives) for x, weights in rules)
+    return inside, facets
+
+
+class Space:
+    """The Lagrange elements of one degree on one mesh."""
+
+    def __init__(self, geometry: Geometry, degree: int) -> None:
+        self.geometry, self.mesh, self.dim, self.degree = geometry, geometry.mesh, geometry.dim, degree
+        self.element = lagrange(self.dim, degree)
+        self.rule, self.facet_rule = _rules(self.element)
+        #: The number of each node of each cell, ``(n, cells)``. Those inside cells come last.
+        self.dofs: Array = Dofs(self.mesh, self.element).element_dofs.astype(np.intp)
+        self.size = int(self.dofs.max()) + 1
+
+    @cached_property
+    def nodes(self) -> Array:
+        """``(dim, size)``"""
+        return self.gather(self.geometry.to_physical(self.element.nodes))
+
+    @cached_property
+    def node_cells(self) -> Array:
+        """A cell for each node."""
+        return self.gather(np.broadcast_to(np.arange(self.geometry.cells), self.dofs.shape))
+
+    @cached_property
+    def boundary_nodes(self) -> Array:
+        on_facet = (self.element.indices == 0) @ self.geometry.on_boundary
+        return np.unique(self.dofs[on_facet])
+
+    @cached_property
+    def points(self) -> Array:
+        """The quadrature points, ``(dim, q, cells)``."""
+        return self.geometry.to_physical(self.rule.points)
+
+    @cached_property
+    def weights(self) -> Array:
+        """The quadrature weights, ``(q, cells)``."""
+        return self.rule.weights[:, None] * self.geometry.volumes
+
+    def gather(self, local: Array) -> Array:
+        """The vector ``(..., size)`` of a continuous field's local values."""
+        vector = np.empty((*local.shape[:-2], self.size), local.dtype)
+        vector[..., self.dofs] = local
+        return vector
+
+    def add_up(self, local: Array) -> Array:
+        """The sum ``(size,)``, at each node, of local values ``(n, cells)``."""
+        return np.bincount(self.dofs.ravel(), local.ravel(), self.size)
+
+    def average(self, local: Array) -> Array:
+        """Local values ``(..., n, cells)`` made continuous by taking their mean at each node."""
+        count = self.add_up(np.ones(self.dofs.shape))
+        means = [(self.add_up(part) / count)[self.dofs] for part in local.reshape(-1, *self.dofs.shape)]
+        return np.reshape(means, local.shape)
+
+    def sample(self, local: Array) -> Array:
+        """Local values to samples."""
+        return self.rule.tables[0] @ local
+
+    def fit(self, samples: Array, degree: int | None = None) -> Array:
+        """Samples to local values, by L² projection in each cell onto polynomials of a degree."""
+        return self.element.fit(self.degree if degree is None else degree, self.degree + 1) @ samples
+
+    def gradient(self, local: Array) -> Array:
+        """The gradient ``(dim, n, cells)`` of local values ``(n, cells)``."""
+        reference = self.element.derivatives[1 : self.dim + 1] @ (local - local[0])
+        return np.einsum("aic,anc->inc", self.geometry.inverse, reference)
+
+    def hessian(self, local: Array) -> Array:
+        """``(dim, dim, n, cells)``"""
+        return np.array([self.gradient(part) for part in self.gradient(local)])
+
+    def laplacian(self, local: Array) -> Array:
+        """``(n, cells)``"""
+        second = self.element.derivatives[self.dim + 1 :] @ (local - local[0])
+        factors = np.array([self.geometry.metric[a, b] * (1 if a == b else 2) for a, b in self.element.pairs])
+        return np.einsum("tc,tnc->nc", factors, second)
+
+    def surplus(self, local: Array, degree: int) -> Array:
+        """By how much, in each cell, local values ``(..., n, cells)`` exceed polynomials of a lower degree."""
+        return abs(local - self.element.projection(degree) @ local).max(axis=-2)
+
+    def interpolate(self, local: Array, points: Array, cells: Array) -> Array:
+        """Local values ``(..., n, all cells)`` at points ``(dim, m)`` or ``(dim, q, m)`` in cells ``(m,)``."""
+        element, fields = self.element, local.reshape(-1, *self.dofs.shape)
+        grouped = points if points.ndim == 3 else points[:, None]
+        few = cells.size < self.geometry.cells
+        numbers = np.arange(cells.size) if few else cells
+        coefficients = np.ascontiguousarray(
+            (element.to_monomials @ (fields[..., cells] if few else fields)).transpose(2, 0, 1)
+        )
+        result = np.empty((len(fields), *grouped.shape[1:]))
+        step = max(1, _CHUNK // (element.size * max(grouped.shape[1], len(fields))))
+        for start in range(0, cells.size, step):
+            part = slice(start, start + step)
+            monomials = element.monomials(self.geometry.to_reference(grouped[..., part], cells[part]))
+            if points.ndim == 3:
+                values = coefficients[numbers[part]] @ np.ascontiguousarray(monomials.transpose(2, 0, 1))
+                result[..., part] = values.transpose(1, 2, 0)
+            else:
+                result[:, 0, part] = np.einsum("mfn,nm->fm", coefficients[numbers[part]], monomials[:, 0])
+        return result.reshape(*local.shape[:-2], *points.shape[1:])
+
+    def transfer(self, vector: Array, target: "Space", parents: Array | None = None) -> Array:
+        """The same field in another space: on this mesh, or on one whose cells lie in our ``parents``.
+
+        Beyond this mesh, the parent's best quadratic carries the field on.
+        """
+        local = vector[..., self.dofs]
+        if parents is None:
+            return target.gather(self.element.basis(target.element.nodes) @ local)
+        cells = parents[target.node_cells]
+        result = self.interpolate(local, target.nodes, cells)
+        beyond = np.flatnonzero(self.geometry.depth(target.nodes, cells) < -1e-6)
+        if beyond.size:
+            quadratic = Space(self.geometry, 2)
+            trend = self.element.basis(quadratic.element.nodes) @ self.element.projection(2) @ local
+            result[..., beyond] = quadratic.interpolate(trend, target.nodes[:, beyond], cells[beyond])
+        return result
