@@ -37,7 +37,7 @@ def as_points(points: Any, dim: int) -> tuple[Array, bool]:
 
 
 def as_result(values: Array, single: bool) -> Any:
-    """Values ``(..., n)`` as ``(n, ...)``, or for one bare point as ``(...)``, which may be a plain number."""
+    """Values ``(..., n)`` as ``(n, ...)``, or for one bare point as ``(...)``, perhaps a number."""
     if not single:
         return np.ascontiguousarray(np.moveaxis(values, -1, 0))
     return values[..., 0] if values.ndim > 1 else values.item()

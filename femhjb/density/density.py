@@ -1,0 +1,169 @@
+"""The public density: its values, its integrals and its distances to other laws."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from femhjb.arrays import Array
+from femhjb.density.mass import HUGE, Mass, switches_of
+from femhjb.density.nearest import GibbsDistance, NearestGibbs
+from femhjb.errors import ConvergenceError, InputError
+from femhjb.fem.cubature import Integrand, integrate
+from femhjb.fem.law import Law
+from femhjb.fem.leaves import Leaves, Peaks
+from femhjb.points import as_points, as_result
+from femhjb.problems.functions import Function, as_function, require_finite
+from femhjb.problems.survey import Survey
+from femhjb.problems.validation import number, quoted
+
+__all__ = ["Density"]
+
+
+class Density:
+    """A probability density p: never negative, with integral 1, and 0 past its mesh.
+
+    ``error`` estimates its error in total variation, which is at most ``tol``. On the whole space, the
+    ball of ``center`` and ``radius`` is the part worth looking at; on a given mesh, both are None.
+    An integral that cannot be taken to its tolerance raises `ConvergenceError`.
+    """
+
+    def __init__(
+        self,
+        law: Law,
+        *,
+        tol: float,
+        error: float,
+        whole_space: bool,
+        center: Array | None = None,
+        radius: float | None = None,
+        landscape: Function | None = None,
+        parameters: Mapping[str, float] | None = None,
+        survey: Survey | None = None,
+        peaks: Peaks | None = None,
+    ) -> None:
+        """Normalise a ``law`` whose own error is ``error``. ``peaks`` are those its mesh does not resolve."""
+        self.law, self.tol, self.whole_space = law, tol, whole_space
+        self.dim, self.mesh = law.geometry.dim, law.geometry.mesh
+        self.center, self.radius, self.landscape = center, radius, landscape
+        self.parameters = {**(landscape.parameters if landscape else {}), **(parameters or {})}
+        self._survey = survey
+        self._mass = Mass(law, tol, peaks, switches_of(landscape))
+        self.error = float(error + self._mass.error)
+
+    def __repr__(self) -> str:
+        return f"Density(dim={self.dim}, cells={self.law.geometry.cells}, error={self.error:.1e}, tol={self.tol:g})"
+
+    def __call__(self, points: Any) -> Any:
+        """The density ``(n,)`` at points ``(n, dim)``."""
+        points, single = as_points(points, self.dim)
+        return as_result(np.exp(self._log(points)), single)
+
+    def log(self, points: Any) -> Any:
+        """ln p ``(n,)`` at points ``(n, dim)``. It stays finite where p underflows, and is −inf past the mesh."""
+        points, single = as_points(points, self.dim)
+        return as_result(self._log(points), single)
+
+    def current(self, points: Any) -> Any:
+        """The probability current ``(n, dim)`` at points ``(n, dim)``."""
+        points, single = as_points(points, self.dim)
+        cells, current = self.law.geometry.locate(points), np.zeros(points.shape)
+        density = np.exp(self._log(points, cells))
+        if (held := density > 0).any():
+            current[:, held] = density[held] * self.law.velocity(points[:, held], cells[held])
+        return as_result(current, single)
+
+    def expectation(self, function: Any) -> float:
+        """The mean of a function of the coordinates, to ``10 * tol * max(1, abs(mean))``."""
+        given = as_function(function, name="function", dim=self.dim, parameters=self.parameters)
+
+        def field(points: Array, _: Array) -> Array:
+            values = given(points).clip(-HUGE, HUGE)
+            require_finite(values, points, "function")
+            return values
+
+        mean = self._mean(given, self._mass.leaves_for(field), self.tol)
+        if self.whole_space and self._mass.spill(field) > 10 * self.tol * max(1, abs(mean)):
+            raise ConvergenceError(
+                f"The function {quoted(given.source)} grows too fast: its mean depends on the tail beyond the "
+                "mesh, and may not exist. Solve with a larger radius or a smaller tol.",
+                mean,
+            )
+        return mean
+
+    def probability(self, condition: Any) -> float:
+        """The mass of the region where a condition such as ``"x < 0"`` holds, to ``tol``."""
+        given = as_function(condition, name="condition", dim=self.dim, parameters=self.parameters)
+
+        def field(points: Array, _: Array) -> Array:
+            values = given(points)
+            if (wrong := (values != 0) & (values != 1)).any():
+                raise InputError(
+                    f"condition must be true or false, as 'x < 0' is, but {quoted(given.source)} gives "
+                    f"{values[wrong][0]:g}. For the mean of a function, use expectation."
+                )
+            return values
+
+        return self._mean(given, self._mass.core.sampling(field), self.tol / 10)
+
+    def tv(self, other: "Density") -> float:
+        """Half the L¹ distance to a density on any mesh, to the larger of the two tolerances."""
+        if not isinstance(other, Density) or other.dim != self.dim:
+            raise InputError(f"other must be a density with dim={self.dim}, not {quoted(other)}.")
+
+        def field(points: Array, cells: Array) -> Array:
+            if other.law.geometry is self.law.geometry:
+                return other._mass.log(points, cells)
+            return other._log(points.reshape(self.dim, -1)).clip(-HUGE).reshape(points.shape[1:])
+
+        # No leaf here may be much larger than those that the other density needed.
+        centroids, radii = other._mass.core.balls
+        leaves = self._mass.core.split_while(Peaks(centroids, radii / 2).hidden_by).sampling(field)
+        excess = Integrand(
+            lambda ours, theirs: (np.exp(ours) - np.exp(theirs)).clip(0),
+            np.subtract,
+            switches_of(self.landscape, other.landscape),
+        )
+        return min(1.0, float(integrate(excess, leaves, max(self.tol, other.tol) / 10).value[0]))
+
+    def tv_to_gibbs(self, beta: Any) -> Any:
+        """Half the L¹ distance to exp(−f/β)/Z, to ``tol``, for one temperature or an array of them."""
+        given = np.array(beta, object)
+        betas = [number("beta", entry, positive=True) for entry in given.flat]
+        distances = np.reshape([self._distance.at(entry).tv for entry in betas], given.shape)
+        return distances if given.ndim else float(distances)
+
+    def nearest_gibbs(self) -> NearestGibbs:
+        """The temperature ``beta``, out of all, whose Gibbs law is nearest, and the distance ``tv`` to it."""
+        return self._nearest
+
+    @cached_property
+    def _nearest(self) -> NearestGibbs:
+        return self._distance.nearest()
+
+    @cached_property
+    def _distance(self) -> GibbsDistance:
+        if self.landscape is None:
+            raise InputError(
+                "This density has no landscape, and so no Gibbs laws. "
+                "Use density.tv(femhjb.gibbs(landscape, beta))."
+            )
+        return GibbsDistance(self._mass, self.landscape, self.whole_space, self._survey)
+
+    def _log(self, points: Array, cells: Array | None = None) -> Array:
+        cells = self.law.geometry.locate(points) if cells is None else cells
+        logs, held = np.full(cells.size, -np.inf), cells >= 0
+        logs[held] = self._mass.log(points[:, held], cells[held])
+        return np.where(logs > -HUGE / 2, logs, -np.inf)
+
+    def _mean(self, function: Function, leaves: Leaves, tol: float) -> float:
+        """The mean of the leaves' second field. The mass comes from the same points, so constants are exact."""
+
+        def moments(log_p: Array, values: Array) -> Array:
+            p = np.exp(log_p)
+            return np.array([p * values, p])
+
+        switches = switches_of(function, self.landscape)
+        moment, mass = integrate(Integrand(moments, switches=switches), leaves, tol, 1).value
+        return float(moment / mass)

@@ -1,0 +1,105 @@
+"""The Gibbs law exp(−f/β)/Z as a density."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from femhjb.arrays import Array
+from femhjb.density.density import Density
+from femhjb.density.mass import HUGE
+from femhjb.density.partition import Partition, no_gibbs_law
+from femhjb.errors import InputError
+from femhjb.fem.geometry import Geometry
+from femhjb.fem.mesh_files import as_mesh
+from femhjb.fem.meshes import add_shell, subdivided_ball
+from femhjb.problems.functions import Function, as_function
+from femhjb.problems.survey import Survey
+from femhjb.problems.survey import survey as make_survey
+from femhjb.problems.validation import number
+
+__all__ = ["GibbsLaw", "gibbs", "gibbs_density"]
+
+_LAYERS = {1: 16, 2: 6, 3: 3}
+_TAIL = 1e-4  # the mass left past the mesh, as a share of tol: so little that moments are right too
+
+
+@dataclass(frozen=True)
+class GibbsLaw:
+    """ln p = −(f − least)/β, with no current."""
+
+    geometry: Geometry
+    partition: Partition
+    beta: float
+
+    def log(self, points: Array, cells: Array) -> Array:
+        f = self.partition.field(points, cells)
+        return np.where(f < HUGE, (self.partition.least - f) / self.beta, -np.inf)
+
+    def velocity(self, points: Array, cells: Array) -> Array:
+        return np.zeros(points.shape)
+
+
+def gibbs(
+    landscape: Any,
+    beta: float,
+    *,
+    dim: int | None = None,
+    parameters: Mapping[str, float] | None = None,
+    mesh: Any = None,
+    tol: float | None = None,
+) -> Density:
+    """The density exp(−f/β)/Z at the temperature ``beta``, on the whole space or on a ``mesh``.
+
+    ``tol`` is 1e-6 by default, and 1e-4 in 3D. Raises `InputError` if the law does not exist.
+    """
+    beta = number("beta", beta, positive=True)
+    geometry = None if mesh is None else Geometry(as_mesh(mesh))
+    if geometry and dim not in (None, geometry.dim):
+        raise InputError(f"dim is {dim!r}, but the mesh has dimension {geometry.dim}. Leave dim out.")
+    function = as_function(
+        landscape, name="landscape", dim=geometry.dim if geometry else dim, parameters=parameters
+    )
+    tol = number("tol", (1e-4 if function.dim == 3 else 1e-6) if tol is None else tol, positive=True)
+    if not 1e-12 <= tol < 1:
+        raise InputError(f"tol must be at least 1e-12 and below 1, not {tol:g}.")
+    return gibbs_density(function, beta, tol=tol, geometry=geometry)
+
+
+def gibbs_density(
+    landscape: Function,
+    beta: float,
+    *,
+    tol: float,
+    geometry: Geometry | None = None,
+    survey: Survey | None = None,
+) -> Density:
+    """`gibbs` for checked arguments. With no ``geometry``, the law is that on the whole space."""
+    whole_space, center, radius = geometry is None, None, None
+    if geometry is None:
+        survey = survey or make_survey(landscape, beta)
+        low = survey.wells[:, survey.depths <= survey.minimum + 10 * beta]
+        center = (low.min(axis=1) + low.max(axis=1)) / 2
+        radius = survey.reach(center, 10 * beta)
+        if radius > 1e60:
+            raise no_gibbs_law(beta)
+        geometry = Geometry(subdivided_ball(center, radius, _LAYERS[landscape.dim]))
+    partition = Partition(landscape, geometry, tol, whole_space, beta, survey)
+    partition.require_precision(beta)
+    if center is not None:
+        mesh = geometry.mesh
+        for _ in range(partition.shells(beta, _TAIL * tol)):
+            mesh, _ = add_shell(mesh, center, 2)
+        geometry = Geometry(mesh)
+    return Density(
+        GibbsLaw(geometry, partition, beta),
+        tol=tol,
+        error=_TAIL * tol * whole_space,
+        whole_space=whole_space,
+        center=center,
+        radius=radius,
+        landscape=landscape,
+        survey=partition.survey,
+        peaks=partition.peaks(beta),
+    )

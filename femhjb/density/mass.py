@@ -1,0 +1,117 @@
+"""Where the mass of a law lies, and how much there is."""
+
+import math
+from dataclasses import replace
+from functools import cache, cached_property
+
+import numpy as np
+
+from femhjb.arrays import Array
+from femhjb.errors import ConvergenceError, InputError
+from femhjb.fem.cubature import Integrand, integrate
+from femhjb.fem.element import lagrange
+from femhjb.fem.law import Law
+from femhjb.fem.leaves import Field, Leaves, Peaks, inset
+from femhjb.fem.quadrature import barycentric
+from femhjb.problems.functions import Function
+
+__all__ = ["HUGE", "Mass", "mass_radius", "switches_of"]
+
+HUGE = 1e100
+"""Stands for an infinite logarithm, so that differences and fits stay numbers."""
+
+
+class Mass:
+    """A law normalised to a twentieth of ``tol``, and ``leaves`` that resolve it and sample ln p.
+
+    Cells with far too little mass to matter are left out of the leaves.
+    """
+
+    def __init__(self, law: Law, tol: float, peaks: Peaks | None, switches: Field | None) -> None:
+        self.law, self.tol, self.switches = law, tol, switches
+        self.cells = Leaves.of(law.geometry.corners, tol)
+        #: The logarithm of the integral of the law as it was given.
+        self.log_total = 0.0
+        cells = self.cells if peaks is None else self.cells.split_while(peaks.hidden_by)
+        logs, bounds = _glance(self.log, cells)
+        heavy = bounds > (logs.mean(axis=0) + np.log(cells.volumes)).max() + math.log(1e-3 * tol / len(cells))
+        leaves = cells[heavy].sampling(self.log).uncover(lambda log: log, tol / 100)
+        top = float(leaves.samples[0].max())
+        if top <= -HUGE:
+            raise InputError("The density is 0 at every point tried. Give one with mass on the mesh.")
+        integral = integrate(Integrand(lambda log: np.exp(log - top), switches=switches), leaves, tol / 20, 0)
+        self.error = float(integral.error / integral.value[0])
+        self.log_total = top + math.log(integral.value[0])
+        self.leaves = integral.leaves
+        self.leaves.samples[0][...] -= self.log_total
+        order = np.argsort(integral.parts)
+        self._in_core = (integral.parts[order].cumsum() > integral.value[0] * tol / 200)[order.argsort()]
+        self._light, self._light_bounds = cells[~heavy], bounds[~heavy] - self.log_total
+
+    def log(self, points: Array, cells: Array) -> Array:
+        """ln p, which is −`HUGE` where p vanishes."""
+        if not cells.size:
+            return np.empty(points.shape[1:])
+        logs = self.law.log(points, cells)
+        if not logs.max() < np.inf:
+            place = points[:, ~(logs < np.inf)][:, 0].tolist()
+            raise ConvergenceError(f"The density is not finite at {place}. Solve with a smaller tol.")
+        return np.maximum(logs - self.log_total, -HUGE)
+
+    @cached_property
+    def core(self) -> Leaves:
+        """The leaves that hold all but a two-hundredth of ``tol``: enough for any bounded integrand."""
+        return self.leaves[self._in_core]
+
+    @property
+    def outskirts(self) -> Leaves:
+        """The rest of the mesh, with no samples."""
+        return replace(self.leaves, fields=(), samples=())[~self._in_core].join(self._light)
+
+    def leaves_for(self, field: Field) -> Leaves:
+        """Leaves that sample ln p and a field, with the light cells in which the field makes up for p."""
+        sizes = abs(self._light.evaluate([field], _sparse_points(len(self.cells.corners)))[0]).max(axis=0)
+        woken = self._light[sizes * np.exp(self._light_bounds) > self.tol / 100 / len(self.cells)]
+        return (self.leaves.join(woken.sampling(self.log)) if len(woken) else self.leaves).sampling(field)
+
+    def spill(self, field: Field) -> float:
+        """Roughly the integral of p·|field| past the mesh, judged by its size on the boundary."""
+        geometry = self.law.geometry
+        facet, cell = np.nonzero(geometry.on_boundary)
+        points = (geometry.corners.sum(axis=1)[:, cell] - geometry.corners[:, facet, cell]) / geometry.dim
+        sizes = np.exp(self.log(points[:, None], cell)) * abs(field(points[:, None], cell))
+        return float(0.03 * sizes.mean() * geometry.volumes.sum())
+
+
+def mass_radius(law: Law, center: Array, share: float) -> float:
+    """A radius about ``center`` outside which lies at most ``share`` of the mass. It is rough, and errs high."""
+    cells = Leaves.of(law.geometry.corners, 1.0)
+    leaves = cells.sampling(lambda x, c: np.fmax(law.log(x, c), -HUGE)).uncover(lambda log: log, share)
+    masses = (
+        np.exp(leaves.samples[0] - leaves.samples[0].max()) * leaves.rule.weights[0][:, None] * leaves.volumes
+    )
+    (radii,) = leaves.evaluate([lambda x, _: np.linalg.norm(x - center[:, None, None], axis=0)])
+    reach = radii.max()
+    # Each point's mass is moved outward by about the spacing of the points.
+    bins = ((radii + leaves.balls[1] / leaves.rule.order) * (1000 / reach)).astype(int)
+    outside = np.bincount(bins.ravel(), masses.ravel())[::-1].cumsum()
+    return float(reach * min(1, np.count_nonzero(outside > share * outside[-1] / 2) / 1000))
+
+
+def switches_of(*functions: Function | None) -> Field | None:
+    """The switches of all the functions as one field, or None if they have none."""
+    kinked = [f for f in functions if f is not None and len(f.switches(np.zeros((f.dim, 1))))]
+    return (lambda points, _: np.concatenate([f.switches(points) for f in kinked])) if kinked else None
+
+
+@cache
+def _sparse_points(dim: int) -> Array:
+    return inset(barycentric(lagrange(dim, (12, 3, 2)[dim - 1]).nodes))
+
+
+def _glance(log: Field, cells: Leaves) -> tuple[Array, Array]:
+    """A few samples ``(n, m)`` of a logarithm, and from them a generous bound on that of each cell's mass."""
+    (logs,) = cells.evaluate([log], _sparse_points(len(cells.corners)))
+    top = logs.max(axis=0)
+    spread = np.where(top > -HUGE, top - logs.min(axis=0), np.inf)
+    return logs, top + 0.5 * spread + 2 + np.log(cells.volumes)
