@@ -7,7 +7,7 @@ import numpy as np
 from femhjb.arrays import Array
 from femhjb.fem.space import Rule, Space
 
-__all__ = ["Operator", "apply", "cell_loads", "cell_matrices", "flux_matrices"]
+__all__ = ["Operator", "apply", "cell_loads", "cell_matrices", "flux_matrices", "stiffness_matrices"]
 
 _CHUNK = 150_000  # numbers in a temporary array: few enough to stay in the cache
 
@@ -51,6 +51,14 @@ def cell_loads(space: Space, test: Operator) -> Array:
     return space.rule.tables[: len(factors)].reshape(-1, space.element.size).T @ factors.reshape(
         -1, space.geometry.cells
     )
+
+
+def stiffness_matrices(space: Space) -> Array:
+    """The matrices ``(cells, n, n)`` of ∫ ∇u·∇w."""
+    slopes, size = space.rule.tables[1 : space.dim + 1], space.element.size
+    reference = (slopes.mT * space.rule.weights)[:, None] @ slopes
+    factors = (space.geometry.metric * space.geometry.volumes).reshape(space.dim**2, -1).T
+    return (factors @ reference.reshape(space.dim**2, -1)).reshape(-1, size, size)
 
 
 def flux_matrices(space: Space, share: Array | None = None, tensor: Array | None = None) -> Array:

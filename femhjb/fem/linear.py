@@ -10,7 +10,7 @@ from femhjb.fem.pattern import pattern_of
 from femhjb.fem.quadrature import barycentric
 from femhjb.fem.space import Space
 
-__all__ = ["LinearSolveError", "System"]
+__all__ = ["LinearSolveError", "System", "invert"]
 
 _DIRECT_IN_3D = 3_000  # unknowns up to which a factorisation beats the iteration
 _DIRECT_AS_LAST_RESORT = 80_000
@@ -25,12 +25,10 @@ class System:
     """The sum of cell matrices ``(cells, n, n)``, made ready for many solves.
 
     The unknowns at the nodes ``fixed``, which lie on the boundaries of cells, take the value of the
-    load there. If row i has been divided by exp(``row_scales[i]``), the coarse level undoes that.
+    load there.
     """
 
-    def __init__(
-        self, space: Space, matrices: Array, fixed: Array | None = None, row_scales: Array | None = None
-    ) -> None:
+    def __init__(self, space: Space, matrices: Array, fixed: Array | None = None) -> None:
         self.space, self._pattern = space, pattern_of(space)
         outer = self._pattern.outer
         if not np.isfinite(matrices.sum()):
@@ -46,7 +44,7 @@ class System:
             )
 
         # Static condensation of [[A, B], [C, D]], where D couples the nodes inside a cell.
-        self._inner = _invert(matrices[:, outer:, outer:])
+        self._inner = invert(matrices[:, outer:, outer:])
         self._reduce = matrices[:, :outer, outer:] @ self._inner
         self._extend = self._inner @ matrices[:, outer:, :outer]
         condensed = matrices[:, :outer, outer:] @ self._extend
@@ -56,7 +54,7 @@ class System:
         if space.dim < 3 or matrix.shape[0] <= _DIRECT_IN_3D or space.degree == 1:
             self._solver = _Direct(matrix)
         else:
-            self._solver = _TwoLevel(space, matrix, entries, self._fixed, row_scales)
+            self._solver = _TwoLevel(space, matrix, entries, self._fixed)
 
     def solve(self, load: Array, accuracy: float = 1e-10, transposed: bool = False) -> Array:
         """The solution for one load ``(size,)``. An iteration stops at the relative ``accuracy``."""
@@ -96,9 +94,7 @@ class _Direct:
 class _TwoLevel:
     """GMRES, preconditioned by a solve on linear elements and then on each cell's own nodes."""
 
-    def __init__(
-        self, space: Space, matrix: sparse.csr_array, entries: Array, fixed: Array, row_scales: Array | None
-    ) -> None:
+    def __init__(self, space: Space, matrix: sparse.csr_array, entries: Array, fixed: Array) -> None:
         pattern = pattern_of(space)
         self._matrix, self._dofs = matrix, pattern.dofs
         self._rescue: _Direct | None = None
@@ -107,7 +103,7 @@ class _TwoLevel:
         self._blocks = np.empty(pattern.slots.shape, np.float32)
         for start in range(0, len(rows), 512):
             part = slice(start, start + 512)
-            self._blocks[part] = _invert(entries.take(pattern.slots[part]) / rows[part])
+            self._blocks[part] = invert(entries.take(pattern.slots[part]) / rows[part])
         self._share = 1 / np.bincount(pattern.dofs.ravel())
 
         cells = space.node_cells[: pattern.size]
@@ -119,11 +115,7 @@ class _TwoLevel:
         vertex, hats = space.mesh.t[corner, cells[node]], hats[node, corner]
         used, vertex = np.unique(vertex, return_inverse=True)
         self._prolong = sparse.csr_array((hats, (node, vertex)), shape=(pattern.size, used.size))
-        if row_scales is not None:
-            largest = np.full(used.size, -np.inf)
-            np.maximum.at(largest, vertex, row_scales[node])
-            hats = hats * np.exp(row_scales[node] - largest[vertex])
-        self._restrict = sparse.csr_array((hats, (vertex, node)), shape=(used.size, pattern.size))
+        self._restrict = self._prolong.T.tocsr()
         self._pushed = matrix @ self._prolong
         coarse = self._restrict @ self._pushed
         self._coarse = _factorise(coarse + sparse.diags_array(1e-12 * coarse.diagonal()))
@@ -169,8 +161,9 @@ def _factorise(matrix: sparse.csr_array) -> SuperLU:
         raise LinearSolveError(str(error)) from error
 
 
-def _invert(blocks: Array) -> Array:
+def invert(blocks: Array) -> Array:
+    """The inverses of small dense matrices ``(..., n, n)``."""
     try:
         return np.linalg.inv(blocks)
     except np.linalg.LinAlgError as error:
-        raise LinearSolveError("a cell's matrix is singular") from error
+        raise LinearSolveError("a block of the matrix is singular") from error

@@ -1,5 +1,6 @@
 """Simplex meshes of a ball, made with no mesher."""
 
+import math
 from itertools import permutations, product
 
 import numpy as np
@@ -7,7 +8,7 @@ from skfem import Mesh, MeshLine1, MeshTet1, MeshTri1
 
 from femhjb.arrays import Array
 
-__all__ = ["add_shell", "simplex_mesh", "subdivided_ball"]
+__all__ = ["add_shell", "add_shells", "simplex_mesh", "subdivided_ball"]
 
 
 def simplex_mesh(points: Array, cells: Array) -> Mesh:
@@ -55,3 +56,13 @@ def add_shell(mesh: Mesh, center: Array, factor: float) -> tuple[Mesh, Array]:
     points = np.hstack([mesh.p, center[:, None] + factor * (mesh.p[:, rim] - center[:, None])])
     parents = np.r_[np.arange(mesh.nelements), np.tile(mesh.f2t[0, boundary], mesh.dim())]
     return simplex_mesh(points, np.hstack([mesh.t, *prisms])), parents
+
+
+def add_shells(mesh: Mesh, center: Array, factor: float) -> tuple[Mesh, Array]:
+    """As `add_shell`, with as many shells as keep their cells about as deep as they are wide."""
+    count = math.ceil(math.log(factor) / math.log(2.0 if mesh.dim() == 3 else 1.55))
+    parents = np.arange(mesh.nelements)
+    for _ in range(count):
+        mesh, beneath = add_shell(mesh, center, max(factor ** (1 / count), 1.25))
+        parents = parents[beneath]
+    return mesh, parents

@@ -101,6 +101,11 @@ class Space:
         reference = self.element.derivatives[1 : self.dim + 1] @ (local - local[0])
         return np.einsum("aic,anc->inc", self.geometry.inverse, reference)
 
+    def divergence(self, samples: Array) -> Array:
+        """Samples of the divergence of the polynomials that fit samples ``(dim, q, cells)``."""
+        reference = np.einsum("aic,inc->anc", self.geometry.inverse, self.fit(samples))
+        return (self.rule.tables[1 : self.dim + 1] @ reference).sum(axis=0)
+
     def hessian(self, local: Array) -> Array:
         """``(dim, dim, n, cells)``"""
         return np.array([self.gradient(part) for part in self.gradient(local)])

@@ -63,6 +63,13 @@ class Problem(Protocol):
     def horizon(self) -> float | None: ...
 
     @property
+    def autonomous(self) -> bool:
+        """Whether the Hamiltonian is the same at all times."""
+
+    @property
+    def parameters(self) -> dict[str, float]: ...
+
+    @property
     def sign(self) -> float:
         """The user's value is this times the minimised one: −1 for a reward, 1 for a cost."""
 

@@ -46,6 +46,7 @@ class TemperatureControl:
 
     sign = 1.0
     isotropic = True
+    autonomous = True
     horizon = None
     terminal = None
     exit_value = None

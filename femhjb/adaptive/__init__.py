@@ -1,0 +1,1 @@
+"""The tolerance loop, and the error estimates that steer it."""

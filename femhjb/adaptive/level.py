@@ -1,0 +1,192 @@
+"""The value function on one mesh at two degrees. Their difference measures the error of the lower one."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from skfem import Mesh
+
+from femhjb.arrays import Array
+from femhjb.fem.geometry import Geometry
+from femhjb.fem.linear import System
+from femhjb.fem.space import Space
+from femhjb.fem.stepping import DIAGONAL
+from femhjb.hjb.continuation import solve_by_continuation
+from femhjb.hjb.horizon import step_back
+from femhjb.hjb.relaxation import Relaxed
+from femhjb.hjb.scheme import Scheme
+from femhjb.hjb.value import Timeline, ValueFunction
+from femhjb.problems.base import Problem
+
+__all__ = ["Ball", "Level", "Setting", "Solved"]
+
+
+@dataclass(frozen=True, eq=False)
+class Ball:
+    center: Array
+    radius: float
+
+    def distances(self, points: Array) -> Array:
+        """The distances of points ``(dim, ...)`` from the centre, in radii."""
+        return np.linalg.norm(points.T - self.center, axis=-1).T / self.radius
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """What stays the same from mesh to mesh."""
+
+    problem: Problem
+    degree: int
+    ball: Ball | None
+    """Where answers are wanted on the whole space; None on a given mesh."""
+    adapt: bool
+    max_unknowns: int
+    progress: Any = None
+
+    @property
+    def degrees(self) -> tuple[int, int]:
+        """Linear elements have no curvature to check quadratic ones by, so below 3 the other degree is higher."""
+        return (self.degree - 1, self.degree) if self.degree > 2 else (self.degree, self.degree + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Solved:
+    """The outcome at one degree."""
+
+    timeline: Timeline
+    scheme: Scheme
+    jacobian: System | None = None
+    wall_effect: Array | None = None
+    """On a finite horizon, the most by which a reflecting boundary would have changed each nodal value."""
+
+    @property
+    def value(self) -> ValueFunction:
+        """v at time 0."""
+        return self.timeline.snapshots[0]
+
+    def bare(self) -> "Solved":
+        """A copy without the matrices."""
+        copy = replace(self, scheme=self.scheme.bare(), jacobian=None)
+        vars(copy).update({name: known for name, known in vars(self).items() if name == "relaxed"})
+        return copy
+
+    @cached_property
+    def linearised(self) -> System:
+        """The Jacobian of a stationary problem."""
+        return self.jacobian or self.scheme.equation(self.value)[1]()
+
+    @cached_property
+    def relaxed(self) -> Relaxed:
+        """The control at time 0 at the quadrature points."""
+        return self.value.relaxed_samples(self.scheme.hamiltonian(), viscosity=self.scheme.viscosity)
+
+
+@dataclass(frozen=True, eq=False)
+class Level:
+    """A mesh, on which each degree is solved when it is first asked for, to well within ``tol``."""
+
+    setting: Setting
+    geometry: Geometry
+    tol: float
+    guess: ValueFunction | None = None
+    viscosity: float = 0.0
+    """That of the guess."""
+    potential_guess: tuple[Space, Array] | None = None
+    """A start for the stationary density."""
+    notes: dict[str, Any] = field(default_factory=dict)
+    """What has been worked out on this mesh, for later questions to take up."""
+
+    @cached_property
+    def spaces(self) -> tuple[Space, Space]:
+        low, high = self.setting.degrees
+        first = self.guess.space if self.guess else Space(self.geometry, low)
+        return first, Space(self.geometry, high)
+
+    @cached_property
+    def low(self) -> Solved:
+        guess = self.guess or ValueFunction(
+            self.setting.problem, self.spaces[0], np.zeros(self.spaces[0].size)
+        )
+        return self._solve(guess, self.viscosity if self.guess else None, 0.05 * self.tol, 0.0)
+
+    @cached_property
+    def high(self) -> Solved:
+        guess = self.low.value.transfer(self.spaces[1])
+        return self._solve(guess, self.low.scheme.viscosity, 1e-4 * self.tol, 3e-3)
+
+    @property
+    def answer(self) -> Solved:
+        """The outcome at the degree that was asked for."""
+        return self.high if self.setting.degree == self.setting.degrees[1] else self.low
+
+    def scales(self, space: Space, values: Array, offset: float) -> Array:
+        """What the error at each node is measured against: max(1, |v|), or less if v varies by less."""
+        inside = values[self.inside(space)]
+        natural = np.ptp(inside) + abs(values - inside.min()) + 1e-11 / self.tol * abs(values + offset)
+        return np.minimum(np.maximum(1, abs(values + offset)), natural + 1e-300)
+
+    def inside(self, space: Space) -> Array:
+        """Whether answers are wanted at each node."""
+        return self._closeness(space) == 1
+
+    def moved(self, mesh: Mesh, parents: Array, tol: float) -> "Level":
+        """The level on a finer or larger mesh, started from this one."""
+        geometry, best = Geometry(mesh), vars(self).get("high") or self.low
+        space = Space(geometry, self.setting.degrees[0])
+        guess, start = best.value.transfer(space, parents), self.notes.get("potential", self.potential_guess)
+        if self.setting.problem.horizon is None:
+            shift = float(np.median(best.value.values[self.inside(best.value.space)]))
+            guess = replace(guess, values=guess.values - shift, offset=guess.offset + shift)
+        potential = None if start is None else (space, start[0].transfer(start[1], space, parents))
+        return Level(self.setting, geometry, tol, guess, best.scheme.viscosity, potential)
+
+    def holding(self, low: Solved, high: Solved, radius: float | None = None) -> "Level":
+        """A copy that is solved already, but for the factorisations; or one with a ball of another ``radius``."""
+        setting = self.setting
+        if radius is not None and setting.ball is not None:
+            setting = replace(setting, ball=Ball(setting.ball.center, radius))
+        else:
+            low, high = low.bare(), high.bare()
+        level = replace(self, setting=setting, notes=dict(self.notes))
+        vars(level).update(spaces=(low.value.space, high.value.space), low=low, high=high)
+        return level
+
+    def _closeness(self, space: Space) -> Array:
+        """1 at the nodes in the ball or next to it, and falling beyond."""
+        if space.degree not in self._closenesses:
+            ball, closeness = self.setting.ball, np.ones(space.size)
+            if ball is not None:
+                margin = self.geometry.widths[space.node_cells] / space.degree / ball.radius
+                closeness = np.maximum(ball.distances(space.nodes) - margin, 1) ** -6.0
+            self._closenesses[space.degree] = closeness
+        return self._closenesses[space.degree]
+
+    @cached_property
+    def _closenesses(self) -> dict[int, Array]:
+        return {}
+
+    def _solve(
+        self, guess: ValueFunction, viscosity: float | None, tolerance: float, reduction: float
+    ) -> Solved:
+        space, whole_space = guess.space, self.setting.ball is not None
+        scheme = Scheme(self.setting.problem, space, whole_space)
+
+        def norm(step: Array, values: Array) -> float:
+            return float(
+                (abs(step) * self._closeness(space) / self.scales(space, values - step, guess.offset)).max()
+            )
+
+        if self.setting.problem.horizon is None:
+            value, root = solve_by_continuation(scheme, guess, viscosity, norm, tolerance, reduction)
+            return Solved(Timeline((value,)), scheme, root.jacobian)
+
+        snapshots, effect, largest = [], np.zeros(space.size), np.zeros(space.size)
+        for value, step in step_back(scheme, norm, self.tol / (8 if reduction else 3)):
+            if snapshots and whole_space and not reduction:
+                length, wall = DIAGONAL * step.length, scheme.wall_load(value.values)
+                for _ in range(round(1 / DIAGONAL)):  # implicit Euler steps for which the Jacobian is at hand
+                    effect = step.jacobian.solve(wall + scheme.source_load(effect / length), 1e-5)
+                largest = np.maximum(largest, abs(effect))
+            snapshots.append(value)
+        return Solved(Timeline(tuple(snapshots[::-1])), scheme, wall_effect=largest)

@@ -1,0 +1,31 @@
+"""How many unknowns a solve may have."""
+
+import math
+
+import psutil
+from skfem import Mesh
+
+from femhjb.problems.validation import integer
+
+__all__ = ["allowed_unknowns", "unknowns_on"]
+
+_DEFAULT = {1: 200_000, 2: 1_500_000, 3: 800_000}
+_BYTES_PER_UNKNOWN = {1: 3_000, 2: 4_500, 3: 11_000}
+
+
+def allowed_unknowns(asked: int | None, dim: int) -> int:
+    """The limit that was asked for or the default one, either way within this machine's memory."""
+    fitting = psutil.virtual_memory().available // _BYTES_PER_UNKNOWN[dim]
+    return min(_DEFAULT[dim] if asked is None else integer("max_unknowns", asked, low=1), fitting)
+
+
+def unknowns_on(mesh: Mesh, degree: int) -> int:
+    """The number of Lagrange nodes of this degree."""
+    dim = mesh.dim()
+    entities = [
+        mesh.nvertices,
+        *([mesh.nedges] if dim == 3 else []),
+        *([mesh.nfacets] if dim > 1 else []),
+        mesh.nelements,
+    ]
+    return sum(int(count) * math.comb(degree - 1, order) for order, count in enumerate(entities))

@@ -1,0 +1,149 @@
+"""The one tolerance loop: solve, estimate, refine or enlarge the mesh, and solve again."""
+
+import math
+import time
+from collections.abc import Callable
+from typing import Any, Generic, NamedTuple, TypeVar
+
+import numpy as np
+from skfem import Mesh
+
+from femhjb.adaptive.level import Level
+from femhjb.adaptive.limits import unknowns_on
+from femhjb.arrays import Array
+from femhjb.errors import ConvergenceError
+from femhjb.fem.linear import LinearSolveError
+from femhjb.fem.meshes import add_shells
+from femhjb.fem.newton import NewtonError
+from femhjb.fem.refinement import bisect
+from femhjb.progress import status_line
+
+__all__ = ["Outcome", "Round", "Verdict", "refine"]
+
+_MOST_ROUNDS = 80
+_PATIENCE = 10  # rounds in which the error has to fall
+_AIM = 0.4  # of the tolerance, so that the next round is usually the last
+
+R = TypeVar("R")
+
+
+class Verdict(NamedTuple, Generic[R]):
+    """A result on one mesh, with its estimated error and where that arises."""
+
+    result: R
+    error: float
+    """In units of the tolerance's own quantity. It is inf if the mesh is too coarse to tell."""
+    indicators: Array
+    """Each cell's share of the error."""
+    additive: bool = False
+    """Whether the error is the sum of the shares, and not the largest."""
+    growth: float = 1.0
+    """The factor by which the mesh has to reach further."""
+
+
+class Round(NamedTuple):
+    """One pass of the loop."""
+
+    unknowns: int
+    error: float
+    seconds: float
+
+
+class Outcome(NamedTuple, Generic[R]):
+    level: Level
+    result: R
+    error: float
+    history: tuple[Round, ...]
+
+
+def refine(
+    level: Level,
+    assess: Callable[[Level], Verdict[R]],
+    tol: float,
+    subject: str,
+    present: Callable[[Outcome[R]], Any] = lambda outcome: outcome.result,
+) -> Outcome[R]:
+    """Refine until ``assess`` finds an error of at most ``tol``.
+
+    Otherwise raise ``ConvergenceError``, whose message names the ``subject`` and whose ``best`` is
+    ``present(outcome)`` for the mesh with the least error.
+    """
+    setting, history, best, cause = level.setting, list[Round](), None, ""
+    with status_line(setting.progress) as show:
+        while not cause:
+            started = time.perf_counter()
+            try:
+                verdict = assess(level)
+            except (NewtonError, LinearSolveError) as failure:
+                cause = f"Newton's method failed ({failure}). Try a finer mesh, or more noise or exploration"
+                break
+            history.append(
+                Round(
+                    unknowns_on(level.geometry.mesh, setting.degree),
+                    verdict.error,
+                    time.perf_counter() - started,
+                )
+            )
+            show(
+                f"{subject}: {history[-1].unknowns:,} unknowns, error {verdict.error:.1e}, aiming at {tol:.0e}"
+            )
+            if verdict.error <= tol and verdict.error < math.inf and verdict.growth == 1:
+                return Outcome(level, verdict.result, verdict.error, tuple(history))
+            if verdict.error < (best.error if best else math.inf):
+                best = Outcome(level, verdict.result, verdict.error, tuple(history))
+
+            errors = [round_.error for round_ in history]
+            if not setting.adapt:
+                cause = "adapt=False keeps the mesh as it is. Allow adaptation, or give a finer mesh or a higher degree"
+            elif len(history) == _MOST_ROUNDS or min(errors[-_PATIENCE:]) > 0.8 * min(
+                errors[:-_PATIENCE], default=math.inf
+            ):
+                cause = "refinement has stopped helping, as it does at the limit of rounding or at a singularity. Loosen tol"
+            elif (finer := _next_mesh(level, verdict, tol)) is None:
+                cause = f"that takes more than {setting.max_unknowns:,} unknowns. Raise max_unknowns or loosen tol"
+            else:
+                level = level.moved(*finer, min(level.tol, tol))
+    reached = (
+        f" The best error was {best.error:.1e}, with {best.history[-1].unknowns:,} unknowns." if best else ""
+    )
+    raise ConvergenceError(
+        f"The {subject} did not reach tol={tol:g}: {cause}.{reached}", best and present(best)
+    )
+
+
+def _next_mesh(level: Level, verdict: Verdict[R], tol: float) -> tuple[Mesh, Array] | None:
+    """The mesh that should meet ``tol``, or as much of it as the limit on unknowns allows."""
+    setting, mesh = level.setting, level.geometry.mesh
+    reduction = (
+        1.0 if verdict.error <= tol else 30.0 if math.isinf(verdict.error) else verdict.error / (_AIM * tol)
+    )
+    for _ in range(4):
+        finer, parents = bisect(mesh, _bisections(level, verdict, reduction))
+        if verdict.growth > 1 and setting.ball is not None:
+            finer, beneath = add_shells(finer, setting.ball.center, verdict.growth)
+            parents = parents[beneath]
+        if unknowns_on(finer, setting.degree) <= setting.max_unknowns:
+            return finer, parents
+        reduction = math.sqrt(min(reduction, 1e3))
+        if reduction < 2:
+            break
+    return None
+
+
+def _bisections(level: Level, verdict: Verdict[R], reduction: float) -> Array:
+    """How often to halve each cell so that the error, spread evenly, falls by ``reduction``."""
+    dim, shares = level.geometry.dim, np.maximum(verdict.indicators, 1e-300)
+    if reduction == 1:
+        return np.zeros(shares.size, int)
+    gain = 2 ** (level.setting.degrees[0] / dim)  # of one bisection: a smooth solution does a little better
+    most = dim + 2
+    # Shares on a coarse mesh are too rough to be trusted with more than this.
+    goal = 1 / min(reduction, gain**most)
+    thresholds = shares.max() * np.geomspace(0.99, goal * (1e-3 if verdict.additive else 0.99), 40)
+    for threshold in thresholds:
+        times = np.ceil(np.log(shares / threshold) / math.log(gain * (2 if verdict.additive else 1))).clip(
+            0, most
+        )
+        if verdict.additive and (shares / gain**times).sum() <= goal * shares.sum():
+            break
+    return times.astype(int)

@@ -1,0 +1,91 @@
+"""Newton's method, which keeps a factorised Jacobian for as long as it contracts quickly."""
+
+from collections.abc import Callable
+from typing import Generic, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from femhjb.arrays import Array
+from femhjb.fem.linear import LinearSolveError
+
+__all__ = ["NewtonError", "Root", "newton"]
+
+_REUSE = 0.2  # the contraction that an old Jacobian has to achieve
+_LINEAR_ACCURACY = 1e-3  # the relative error of a step from an iterative solver
+_RUNAWAY = 1e5  # how much longer than an earlier step a step may be
+_PATIENCE = 4  # Jacobians without a new shortest step, before steps are damped
+
+
+class NewtonError(ArithmeticError):
+    """The iteration did not settle."""
+
+
+class Jacobian(Protocol):
+    def solve(self, load: Array, accuracy: float) -> Array: ...
+
+
+J = TypeVar("J", bound=Jacobian)
+
+
+class Root(NamedTuple, Generic[J]):
+    values: Array
+    jacobian: J
+    """The last one that was built."""
+    steps: int
+
+
+def newton(
+    equation: Callable[[Array], tuple[Array, Callable[[], J]]],
+    start: Array,
+    norm: Callable[[Array, Array], float],
+    tolerance: float,
+    *,
+    reduction: float = 0.0,
+    jacobian: J | None = None,
+    most: int = 25,
+) -> Root[J]:
+    """Find where an equation's residual vanishes, building at most ``most`` Jacobians.
+
+    ``equation(values)`` gives the residual and a function that builds the Jacobian there, and
+    ``norm(step, values)`` the size of a step. The iteration stops when the error that is left is
+    below ``tolerance``, or below ``reduction`` times the first step.
+
+    Steps are whole, since on a concave equation this is policy iteration, which converges without
+    descending in any norm. They are damped only once the iteration has begun to cycle.
+    """
+    values, previous, shortest, damping = start, np.inf, np.inf, 1.0
+    built = stalled = steps = 0
+    try:
+        while True:
+            with np.errstate(over="ignore", invalid="ignore"):
+                residual, linearise = equation(values)
+            if not np.isfinite(residual).all():
+                raise NewtonError("the iteration diverged")
+            size = np.inf
+            if jacobian is not None:
+                step = jacobian.solve(residual, _LINEAR_ACCURACY)
+                size = norm(step, values)
+            if jacobian is None or (size > _REUSE * previous and size > 0.1 * tolerance):
+                if built == most:
+                    raise NewtonError(f"steps were still {previous:.1e} after {most} Jacobians")
+                jacobian, built = linearise(), built + 1
+                step = jacobian.solve(residual, _LINEAR_ACCURACY)
+                size = norm(step, values)
+                if size > _RUNAWAY * shortest:
+                    raise NewtonError("the iteration diverged")
+                shortest, stalled = min(size, shortest), 0 if size < 0.9 * shortest else stalled + 1
+                if stalled == _PATIENCE:
+                    damping, stalled = max(damping / 2, 0.25), 0
+            elif steps > 1:
+                damping = 1.0
+            if not steps:
+                tolerance = max(tolerance, reduction * size)
+            values, steps = values - damping * step, steps + 1
+            # An old Jacobian contracts about half as well on the next step as it did on the last.
+            if size * (min(1.0, max(3 * size / previous, 0.01)) if steps > 1 else 1.0) <= tolerance:
+                return Root(values, jacobian, steps)
+            previous = size
+            if damping < 1 and size < 0.3 * shortest:
+                damping = 1.0
+    except LinearSolveError as error:
+        raise NewtonError(str(error)) from error

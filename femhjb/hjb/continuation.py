@@ -1,0 +1,63 @@
+"""A way to the solution where Newton's method alone finds none: add diffusion, and take it away by stages.
+
+From a poor start each front between hot and cold moves only a little per step, and with many wells the
+fronts may never settle. Extra diffusion widens them. Continuation in the exploration does not help.
+"""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from femhjb.arrays import Array
+from femhjb.fem.linear import System
+from femhjb.fem.newton import NewtonError, Root
+from femhjb.hjb.scheme import Scheme
+from femhjb.hjb.value import ValueFunction
+
+__all__ = ["solve_by_continuation"]
+
+_RATIO = 3.0
+
+
+def solve_by_continuation(
+    scheme: Scheme,
+    guess: ValueFunction,
+    viscosity: float | None,
+    norm: Callable[[Array, Array], float],
+    tolerance: float,
+    reduction: float,
+) -> tuple[ValueFunction, Root[System]]:
+    """Solve with the least viscosity that this mesh allows, which is left in ``scheme.viscosity``.
+
+    ``viscosity`` is that for which ``guess`` was made, or None for a guess that knows nothing.
+    """
+
+    def attempt(start: ValueFunction, added: float) -> tuple[ValueFunction, Root[System]]:
+        scheme.viscosity = added
+        return scheme.solve(start, norm, max(tolerance, 1e-3) if added else tolerance, reduction=reduction)
+
+    if not viscosity:
+        try:
+            return attempt(guess, 0.0)
+        except NewtonError:
+            pass
+    least, most = (float(np.median(bound)) for bound in scheme.hamiltonian().diffusion_range)
+    top = most / 2 if np.isfinite(most) and most > 0 else max(least, float(np.median(scheme.relaxed.damping)))
+    negligible = max(least / 2, 1e-8 * top)
+    added = top if viscosity is None else viscosity or max(negligible * _RATIO, top * 1e-3)
+    while True:
+        try:
+            best = attempt(guess, added)
+            break
+        except NewtonError:
+            if added > 1e3 * top:
+                raise
+            added *= _RATIO**2
+    while added:
+        try:
+            best = attempt(best[0], added / _RATIO if added > negligible * _RATIO else 0.0)
+        except NewtonError:
+            scheme.viscosity = added
+            break
+        added = scheme.viscosity
+    return best

@@ -1,0 +1,126 @@
+"""The HJB equation, solved at each point for the Laplacian that it asks for.
+
+H increases with the Hessian X, so wherever v, p = ∇v and X are given there is one t with
+
+    H(x, p, X + (t/d) I) + κ t = s,        s = ρv − ∂v/∂t.
+
+The exact solution has t = 0 for any κ ≥ 0. Where drift dominates, κ keeps errors in p from being
+divided by a small diffusion. The control is read at X + (t/d) I, which is far more accurate than X.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from femhjb.arrays import Array, Selection
+from femhjb.errors import InputError
+from femhjb.problems.base import Hamiltonian, Problem, Response
+
+__all__ = ["Relaxed", "mean_diagonal", "relax"]
+
+_MOST_STEPS = 120
+
+
+class Relaxed(NamedTuple):
+    """The outcome at n points."""
+
+    excess: Array
+    """t"""
+    curvature: Array
+    """X + (t/d) I, or its trace for an isotropic problem."""
+    response: Response
+    damping: Array
+    """κ"""
+    upwind: Array
+    """−τb, the direction in which the weak form leans its test functions, ``(dim, n)``."""
+
+
+def mean_diagonal(diffusion: Array) -> Array:
+    """tr(D)/d, for diffusions ``(dim, dim, n)`` or isotropic ones ``(n,)``."""
+    return diffusion if diffusion.ndim == 1 else np.trace(diffusion) / len(diffusion)
+
+
+def relax(
+    problem: Problem,
+    hamiltonian: Hamiltonian,
+    target: Array,
+    gradient: Array,
+    curvature: Array,
+    spacing: Array,
+    *,
+    viscosity: float = 0.0,
+    accuracy: float = 1e-9,
+) -> Relaxed:
+    """Solve for t at n points, given s, p, X and half the distance between nodes there.
+
+    ``viscosity`` is added to every diffusion. With m = |b|·spacing and diffusions from a to c,
+
+        κ = m min(1, m/3a),        τ = m/|b|² min(1, m/3c).
+
+    Taking τ at a would stall Newton's method on a wide range of temperatures.
+    """
+    identity = 1.0 if problem.isotropic else np.eye(problem.dim)[:, :, None]
+    unit = identity if problem.isotropic else identity / problem.dim
+
+    def respond(where: Selection, shift: Array | float) -> Response:
+        bent = _take(curvature, where) + unit * shift
+        value, drift, diffusion = hamiltonian.respond(_take(gradient, where), bent, where)
+        if viscosity:
+            value = value + viscosity * (bent if problem.isotropic else np.trace(bent))
+            diffusion = diffusion + viscosity * identity
+        return Response(value, drift, diffusion)
+
+    response = respond(slice(None), 0.0)
+    least, most = (bound + viscosity for bound in hamiltonian.diffusion_range)
+    if np.isinf(most).any():
+        most = np.where(np.isinf(most), mean_diagonal(response.diffusion), most)
+    transport = spacing * np.sqrt(np.einsum("in,in->n", response.drift, response.drift)) + 1e-150
+    damping = transport**2 / np.maximum(transport, 3 * least)
+    upwind = response.drift * (-(spacing**2) / np.maximum(transport, 3 * most))
+    # With neither drift nor noise, only the discount is left to set a scale.
+    floor = 0.1 * (problem.discount + 1 / (problem.horizon or np.inf)) * spacing**2
+    damping += np.maximum(floor - least, 0)
+
+    excess, size = (
+        np.zeros(target.size),
+        abs(curvature) if problem.isotropic else abs(curvature).sum(axis=(0, 1)),
+    )
+    safe = np.full(target.size, np.inf)  # the last t at which the integral over the controls was finite
+    final, where = Response(*map(np.array, response)), np.arange(target.size)
+    t, kappa, s = excess, damping, target
+    for _ in range(_MOST_STEPS):
+        # H is concave, so after one step Newton's method rises to the root from below.
+        slope = mean_diagonal(response.diffusion) + kappa
+        step = (s - response.value - kappa * t) / slope
+        limit = accuracy * (size + abs(t)) + 1e-14 * abs(s) / slope
+        if (diverges := np.isinf(response.value)).any():
+            last = safe[where]
+            retreat = np.where(
+                np.isinf(last), 1 + size + abs(t), (last - t) * np.where(last - t < limit, 1, 0.5)
+            )
+            step, limit = np.where(diverges, retreat, step), np.where(diverges, -1, limit)
+        safe[where] = np.where(diverges, safe[where], t) if diverges.any() else t
+        excess[where] = t = t + step
+        unsettled = np.flatnonzero(abs(step) > limit)
+        if not unsettled.size:
+            break
+        where, t, kappa, s, size = (part.take(unsettled) for part in (where, t, kappa, s, size))
+        response = respond(where, t)
+        for whole, part in zip(final, response, strict=True):
+            for row, new in zip(whole.reshape(-1, target.size), part.reshape(-1, where.size), strict=True):
+                row[where] = new
+    else:
+        if np.isinf(safe).any():
+            raise InputError(
+                "The integral over the controls diverges, whatever the curvature of the value: some "
+                "direction of the control earns without limit or costs nothing. Bound the controls, or "
+                "give them a cost that grows faster than linearly."
+            )
+        excess[where] = safe[where]  # the root is within rounding of where the integral diverges
+        for whole, part in zip(final, respond(where, safe[where]), strict=True):
+            whole[..., where] = part
+    return Relaxed(excess, curvature + unit * excess, final, damping, upwind)
+
+
+def _take(array: Array, where: Selection) -> Array:
+    return array[..., where] if isinstance(where, slice) else array.take(where, axis=-1)

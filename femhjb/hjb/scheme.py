@@ -1,0 +1,153 @@
+"""The weak form of the HJB equation on one space, with its Jacobian.
+
+With t from `relaxation`, and A the optimal diffusion scaled to the trace of I, v satisfies
+
+    Σ_cells  ∮ (A∇v·n) w  +  ∫ t (w − τ b·∇w)  =  0        for every test function w.
+
+For A = I the first term is ∫ ∇v·∇w + Δv w, so this is Galerkin's method for Δv = z, where z = Δv + t
+is the Laplacian that the equation asks for. Left as it is, the boundary reflects. Where it only cuts
+off the whole space, the flux of the best quadratic in each outer cell is let through, so that a
+solution which grows is not bent.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from femhjb.arrays import Array
+from femhjb.fem.assembly import Operator, apply, cell_loads, cell_matrices, flux_matrices
+from femhjb.fem.linear import System
+from femhjb.fem.newton import Root, newton
+from femhjb.fem.space import Space
+from femhjb.hjb.relaxation import Relaxed, mean_diagonal
+from femhjb.hjb.value import ValueFunction
+from femhjb.problems.base import Hamiltonian, Problem
+from femhjb.problems.functions import require_finite
+
+__all__ = ["Scheme", "shape_of_diffusion"]
+
+
+class Scheme:
+    """One problem's equation on one space. ``viscosity`` is extra diffusion, which makes it easier."""
+
+    def __init__(self, problem: Problem, space: Space, whole_space: bool, viscosity: float = 0.0) -> None:
+        self.problem, self.space, self.whole_space, self.viscosity = problem, space, whole_space, viscosity
+        self._frozen: tuple[float, Hamiltonian] | None = None
+        #: The pointwise solution behind the latest residual.
+        self.relaxed: Relaxed
+
+    def hamiltonian(self, time: float = 0.0) -> Hamiltonian:
+        """The Hamiltonian at the quadrature points."""
+        if self._frozen is None or (self._frozen[0] != time and not self.problem.autonomous):
+            self._frozen = time, self.problem.hamiltonian(self.space.points.reshape(self.space.dim, -1), time)
+        return self._frozen[1]
+
+    def bare(self) -> "Scheme":
+        """A copy without the matrices."""
+        copy = Scheme(self.problem, self.space, self.whole_space, self.viscosity)
+        copy._frozen = self._frozen
+        return copy
+
+    def solve(
+        self,
+        guess: ValueFunction,
+        norm: Callable[[Array, Array], float],
+        tolerance: float,
+        *,
+        known: Array | None = None,
+        step: float = np.inf,
+        jacobian: System | None = None,
+        reduction: float = 0.0,
+    ) -> tuple[ValueFunction, Root[System]]:
+        """Solve at the time of ``guess``. In a stage of a time step, ∂v/∂t is ``(known − v) / step``."""
+
+        def candidate(values: Array) -> ValueFunction:
+            return replace(guess, values=values, rates=None if known is None else (known - values) / step)
+
+        root = newton(
+            lambda values: self.equation(candidate(values), 1 / step),
+            guess.values,
+            norm,
+            tolerance,
+            reduction=reduction,
+            jacobian=jacobian,
+        )
+        return candidate(root.values), root
+
+    def equation(self, value: ValueFunction, inertia: float = 0.0) -> tuple[Array, Callable[[], System]]:
+        """The residual, and a function that builds the Jacobian. ``inertia`` is −∂(∂v/∂t)/∂v."""
+        space, shape = self.space, self.space.weights.shape
+        relaxed = value.relaxed_samples(self.hamiltonian(value.time), viscosity=self.viscosity, accuracy=1e-6)
+        self.relaxed = relaxed
+        flux = self._isotropic_flux if self.problem.isotropic else self._flux(relaxed.response.diffusion)
+        local = value.values[space.dofs]
+        loads = apply(flux, local - local[0]) + cell_loads(space, self._test(relaxed, relaxed.excess))
+        residual, fixed = space.add_up(loads), None
+        if (payment := self.problem.exit_value) is not None:
+            fixed = space.boundary_nodes
+            paid = payment(space.nodes[:, fixed], t=value.time)
+            require_finite(paid, space.nodes[:, fixed], "The exit value")
+            residual[fixed] = value.values[fixed] + value.offset - self.problem.sign * paid
+
+        def linearise() -> System:
+            # (tr(D)/d + κ) δt = (ρ + inertia) δv − b·∇δv − D:D²δv
+            _, drift, diffusion = relaxed.response
+            change = Operator(
+                self.problem.discount + inertia,
+                -drift.reshape(-1, *shape),
+                -diffusion.reshape(*diffusion.shape[:-1], *shape),
+            )
+            matrices = cell_matrices(space, (self._test(relaxed, self._gain(relaxed)), change))
+            return System(space, np.add(matrices, flux, out=matrices), fixed)
+
+        return residual, linearise
+
+    def source_load(self, source: Array) -> Array:
+        """What the residual loses when the field with nodal values ``source`` is added to the running cost."""
+        samples = self.space.sample(source[self.space.dofs]).ravel()
+        return self.space.add_up(
+            cell_loads(self.space, self._test(self.relaxed, samples * self._gain(self.relaxed)))
+        )
+
+    def wall_load(self, values: Array) -> Array:
+        """What the residual would gain if the cut-off boundary reflected."""
+        local = values[self.space.dofs]
+        return self.space.add_up(apply(self._passed_flux(None), local - local[0]))
+
+    def _test(self, relaxed: Relaxed, factor: Array) -> Operator:
+        weighted = self.space.weights * factor.reshape(self.space.weights.shape)
+        return Operator(weighted, weighted * relaxed.upwind.reshape(-1, *weighted.shape))
+
+    def _gain(self, relaxed: Relaxed) -> Array:
+        return 1 / (mean_diagonal(relaxed.response.diffusion) + relaxed.damping)
+
+    @cached_property
+    def _isotropic_flux(self) -> Array:
+        return self._flux(None)
+
+    def _flux(self, diffusion: Array | None) -> Array:
+        tensor = None if diffusion is None else shape_of_diffusion(self.space, diffusion)
+        matrices = flux_matrices(self.space, tensor=tensor)
+        if self.whole_space:
+            matrices -= self._passed_flux(tensor)
+        return matrices
+
+    def _passed_flux(self, tensor: Array | None) -> Array:
+        space = self.space
+        matrices, outer = (
+            flux_matrices(space, space.geometry.on_boundary, tensor),
+            space.geometry.on_boundary.any(axis=0),
+        )
+        matrices[outer] = matrices[outer] @ space.element.projection(min(2, space.degree - 1))
+        return matrices
+
+
+def shape_of_diffusion(space: Space, diffusion: Array) -> Array:
+    """Local values of A = D·d/tr(D), made continuous, from D ``(dim, dim, points)`` at the quadrature points."""
+    size = mean_diagonal(diffusion)
+    shape = np.where(size > 0, diffusion / np.maximum(size, 1e-300), np.eye(space.dim)[:, :, None])
+    return space.average(
+        space.fit(shape.reshape(space.dim, space.dim, *space.weights.shape), space.degree - 1)
+    )

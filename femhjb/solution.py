@@ -1,0 +1,282 @@
+"""What `solve` returns."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from skfem import Mesh
+
+from femhjb.adaptive.level import Level
+from femhjb.adaptive.loop import Outcome, Round, refine
+from femhjb.adaptive.stationary import assess_density
+from femhjb.arrays import Array
+from femhjb.density import Density, gibbs_density
+from femhjb.errors import InputError
+from femhjb.fem.law import Law
+from femhjb.hjb.relaxation import mean_diagonal
+from femhjb.hjb.value import ValueFunction
+from femhjb.points import as_points, as_result
+from femhjb.problems.policies import Policy
+from femhjb.problems.survey import Survey
+from femhjb.problems.temperature import TemperatureControl
+from femhjb.problems.validation import COORDINATES, described, number
+
+__all__ = ["Solution", "tolerance"]
+
+_FINEST_TOLERANCE = 1e-11
+_LAW_SHARE = 0.7  # of a density's tolerance; the rest is for integration
+
+
+def tolerance(asked: float | None, default: float) -> float:
+    """A user's ``tol``, checked."""
+    tol = default if asked is None else number("tol", asked, positive=True)
+    if not _FINEST_TOLERANCE <= tol < 1:
+        raise InputError(
+            f"tol must be at least {_FINEST_TOLERANCE:g}, which rounding allows, and below 1, not {tol:g}."
+        )
+    return tol
+
+
+class Solution:
+    """A value function with its optimal policy.
+
+    Points have shape ``(n, dim)``, in 1D also ``(n,)``; one bare point gives one result. On a finite
+    horizon ``t`` is the time, 0 by default.
+
+    Attributes:
+        problem: The problem that was solved.
+        error: The estimated error of the value, relative to ``max(1, abs(v))``.
+        tol: The tolerance that was met, or None if none was enforced.
+        center, radius: The ball in which the solution holds, or None on a given mesh.
+        history: The ``unknowns``, ``error`` and ``seconds`` of each mesh on the way.
+    """
+
+    def __init__(
+        self,
+        level: Level,
+        error: float,
+        history: tuple[Round, ...],
+        tol: float | None,
+        survey: Survey | None = None,
+    ) -> None:
+        self.level = level.holding(level.low, level.high)
+        self.error, self.history, self.tol, self._survey = error, history, tol, survey
+        self.problem, ball = level.setting.problem, level.setting.ball
+        self.center, self.radius = (None, None) if ball is None else (ball.center, float(ball.radius))
+        self._densities: dict[float, Density] = {}
+
+    def __repr__(self) -> str:
+        place = "on the given mesh"
+        if self.center is not None:
+            place = f"within {self.radius:.3g} of ({', '.join(f'{x:.4g}' for x in self.center)})"
+        promise = "no tolerance enforced" if self.tol is None else f"tol {self.tol:g}"
+        return (
+            f"Solution of {self.problem!r}\n"
+            f"  holds {place}\n"
+            f"  error {self.error:.1e} ({promise})\n"
+            f"  {self.unknowns:,} unknowns of degree {self.degree} on {self.level.geometry.cells:,} cells, "
+            f"found in {sum(round_.seconds for round_ in self.history):.2g} s"
+        )
+
+    @property
+    def mesh(self) -> Mesh:
+        return self.level.geometry.mesh
+
+    @property
+    def degree(self) -> int:
+        return self.level.setting.degree
+
+    @property
+    def unknowns(self) -> int:
+        return self.level.answer.value.space.size
+
+    def holds(self, points: Any) -> Any:
+        """Whether the solution holds at each point."""
+        points, single = as_points(points, self.problem.dim)
+        return as_result(self._cells(points) >= 0, single)
+
+    def value(self, points: Any, t: float | None = None) -> Any:
+        """v, of shape ``(n,)``."""
+        points, cells, single = self._locate(points)
+        return as_result(self.problem.sign * self.at(t)(points, cells), single)
+
+    def gradient(self, points: Any, t: float | None = None) -> Array:
+        """∇v, of shape ``(n, dim)``."""
+        points, cells, single = self._locate(points)
+        return as_result(self.problem.sign * self.at(t).gradient(points, cells), single)
+
+    def hessian(self, points: Any, t: float | None = None) -> Array:
+        """D²v, of shape ``(n, dim, dim)``."""
+        points, cells, single = self._locate(points)
+        return as_result(self.problem.sign * self.at(t).hessian(points, cells), single)
+
+    def temperature(self, points: Any, t: float | None = None) -> Any:
+        """Half the variance that the optimal process gains per unit of time and per coordinate, ``(n,)``."""
+        points, cells, single = self._locate(points)
+        return as_result(mean_diagonal(self.at(t).response(points, cells).diffusion), single)
+
+    def policy(self, points: Any, t: float | None = None) -> Policy:
+        """The optimal law of the control at each point."""
+        points, cells, single = self._locate(points)
+        policy = self.at(t).policy(points, cells)
+        return policy.single() if single else policy
+
+    def stationary_density(self, *, tol: float | None = None) -> Density:
+        """The density that the optimal process settles to, within ``tol`` in total variation.
+
+        ``tol`` is the solution's by default. The value function is refined privately if need be.
+        """
+        asked = tolerance(tol, self.level.tol)
+        if asked not in self._densities:
+            self._require_stationary("stationary density")
+            if isinstance(self.problem, TemperatureControl) and np.ptp(self.problem.temperature_range) == 0:
+                self._densities[asked] = gibbs_density(
+                    self.problem.landscape,
+                    self.problem.temperature_range[0],
+                    tol=asked,
+                    geometry=self.level.geometry if self.radius is None else None,
+                    survey=self._survey,
+                )
+            else:
+                outcome = self._refine(
+                    assess_density,
+                    tol,
+                    "stationary density",
+                    lambda best: self._density(best.result, best.error, asked),
+                )
+                self._densities[asked] = self._density(outcome.result, outcome.error, asked)
+        return self._densities[asked]
+
+    def evolve(self, start: Any, times: Any, *, tol: float | None = None) -> Any:
+        """The density of the optimal process at each of the ``times``, within ``tol`` in total variation.
+
+        ``start`` is a point, a `Density`, or a function to which the first density is proportional.
+        Returns a list of densities, or one density for one bare time.
+        """
+        from femhjb.adaptive.evolution import evolve
+
+        asked = tolerance(tol, self.level.tol)
+        laws = evolve(
+            self._working_level(),
+            start.law if isinstance(start, Density) else start,
+            times,
+            _LAW_SHARE * asked,
+        )
+        densities = [self._density(law, error, asked) for law, error in laws]
+        return densities[0] if np.ndim(times) == 0 else densities
+
+    def relaxation_rate(self, *, tol: float | None = None) -> float:
+        """The spectral gap of the optimal process's generator, to a relative error of ``10 * tol``."""
+        from femhjb.adaptive.mixing import relaxation_rate
+
+        self._require_stationary("relaxation rate")
+        return relaxation_rate(self._working_level(), tolerance(tol, self.level.tol))
+
+    def hitting_time(self, region: Any, *, tol: float | None = None) -> Callable[[Any], Any]:
+        """The mean time to reach a ``region`` such as ``"x < -1"``, as a function of the starting points.
+
+        Its relative error is at most ``100 * tol``.
+        """
+        from femhjb.adaptive.mixing import hitting_time
+
+        self._require_stationary("mean hitting time")
+        times = hitting_time(self._working_level(), region, tolerance(tol, self.level.tol))
+
+        def mean_time(points: Any) -> Any:
+            points, _, single = self._locate(points)
+            return as_result(times(points), single)
+
+        return mean_time
+
+    def simulate(
+        self, start: Any, duration: float, *, paths: int = 1000, seed: Any = None, step: float | None = None
+    ) -> Any:
+        """Sample paths of the optimal process from ``start``: one point, or one for each path."""
+        from femhjb.paths.simulation import simulate
+
+        return simulate(self, start, duration, paths=paths, seed=seed, step=step)
+
+    def plot(self, path: Any = None, **options: Any) -> Any:
+        """Show the solution or, given a ``path``, write a picture. See `femhjb.views.plot_solution`."""
+        from femhjb.views import plot_solution
+
+        return plot_solution(self, path, **options)
+
+    def export(self, path: Any, **options: Any) -> Path:
+        """Write the fields for ParaView or pyvista. See `femhjb.views.export_solution`."""
+        from femhjb.views import export_solution
+
+        return export_solution(self, path, **options)
+
+    def save(self, path: Any) -> Path:
+        """Write one ``.npz`` file, from which `femhjb.load` restores the solution."""
+        from femhjb.storage import save
+
+        return save(self, path)
+
+    def at(self, t: float | None) -> ValueFunction:
+        """The finite-element function behind the answers at one time."""
+        horizon = self.problem.horizon
+        if t is not None and horizon is None:
+            raise InputError(
+                f"t={t!r} was given, but this problem has no horizon and does not depend on time."
+            )
+        time = 0.0 if t is None else number("t", t)
+        if horizon is not None and not -1e-12 <= time / horizon <= 1 + 1e-12:
+            raise InputError(f"t must lie between 0 and the horizon {horizon:g}, not at {time:g}.")
+        return self.level.answer.timeline.at(min(max(time, 0.0), horizon or 0.0))
+
+    def _require_stationary(self, subject: str) -> None:
+        if self.problem.horizon is not None:
+            raise InputError(
+                f"A problem with a horizon has no {subject}, as its policy changes in time. Use evolve."
+            )
+        if self.problem.exit_value is not None:
+            raise InputError(f"A process that stops at the boundary has no {subject}. Leave exit_value out.")
+        if (pieces := self.level.geometry.pieces) > 1:
+            raise InputError(
+                f"The mesh has {pieces} separate pieces, between which the process cannot move, so there is no "
+                f"one {subject}. Solve on each piece alone."
+            )
+
+    def _working_level(self) -> Level:
+        """A copy of the level to refine, so that the solution stays as it is."""
+        return self.level.holding(self.level.low, self.level.high)
+
+    def _refine(self, assess: Any, tol: float | None, subject: str, present: Any) -> Outcome[Any]:
+        goal = math.inf if tol is None and self.tol is None else _LAW_SHARE * tolerance(tol, self.level.tol)
+        return refine(self._working_level(), partial(assess, tol=min(goal, 1e-3)), goal, subject, present)
+
+    def _density(self, law: Law, error: float, tol: float) -> Density:
+        return Density(
+            law,
+            tol=tol,
+            error=error,
+            whole_space=self.radius is not None,
+            center=self.center,
+            radius=self.radius,
+            landscape=self.problem.landscape if isinstance(self.problem, TemperatureControl) else None,
+            parameters=self.problem.parameters,
+            survey=self._survey,
+        )
+
+    def _cells(self, points: Array) -> Array:
+        cells, ball = self.level.geometry.locate(points), self.level.setting.ball
+        return cells if ball is None else np.where(ball.distances(points) <= 1 + 1e-9, cells, -1)
+
+    def _locate(self, points: Any) -> tuple[Array, Array, bool]:
+        points, single = as_points(points, self.problem.dim)
+        cells = self._cells(points)
+        if (cells < 0).any():
+            point = points[:, cells.argmin()]
+            place, remedy = described(COORDINATES[: len(point)], point), "It lies outside the mesh."
+            if self.center is not None:
+                remedy = (
+                    f"It holds within {self.radius:.4g} of {self.center.round(6).tolist()}. "
+                    f"Solve with radius={1.001 * np.linalg.norm(points, axis=0).max():.4g} to cover these points."
+                )
+            raise InputError(f"The solution does not hold at {place}. {remedy}")
+        return points, cells, single

@@ -1,0 +1,149 @@
+"""From a problem to a solution."""
+
+import math
+from functools import partial
+from typing import Any
+
+import numpy as np
+from skfem import Mesh
+
+from femhjb.adaptive.level import Level, Setting
+from femhjb.adaptive.limits import allowed_unknowns, unknowns_on
+from femhjb.adaptive.loop import Outcome, refine
+from femhjb.adaptive.region import fit_to_kinks, landscape_start, needed_radius, plain_start
+from femhjb.adaptive.value import assess_value
+from femhjb.errors import ConvergenceError, InputError
+from femhjb.fem.geometry import Geometry
+from femhjb.fem.mesh_files import as_mesh
+from femhjb.fem.meshes import subdivided_ball
+from femhjb.points import as_points
+from femhjb.problems.base import Problem
+from femhjb.problems.survey import survey
+from femhjb.problems.temperature import TemperatureControl
+from femhjb.problems.validation import integer, number, quoted
+from femhjb.solution import Solution, tolerance
+
+__all__ = ["ball", "solve"]
+
+_ROUGH = 3e-2  # an error of v at which the density already shows where its mass lies
+_MOST_WIDENINGS = 12
+_MOST_CELLS = 10_000_000
+
+
+def solve(
+    problem: Problem,
+    *,
+    tol: float | None = None,
+    radius: float | None = None,
+    center: Any = None,
+    mesh: Any = None,
+    degree: int | None = None,
+    adapt: bool = True,
+    max_unknowns: int | None = None,
+    progress: Any = None,
+) -> Solution:
+    """Find the value function, to within ``tol * max(1, abs(v))`` wherever the solution holds.
+
+    Args:
+        problem: A `TemperatureControl` or a `ControlProblem`.
+        tol: By default 1e-4, and 1e-3 in 3D. With ``adapt=False`` and no ``tol``, nothing is enforced.
+        radius, center: Answers are wanted in at least this ball, about the origin by default.
+        mesh: A scikit-fem mesh or a file. That polytope is then the domain, not the whole space.
+        degree: Of the elements, 1 to 10. By default it suits the dimension and ``tol``.
+        adapt: Whether the mesh may be refined.
+        max_unknowns: Give up beyond this many.
+        progress: True, False, or a function that takes lines of text. By default long solves show
+            their progress on a terminal.
+
+    Raises:
+        InputError: The problem or an option is not valid.
+        ConvergenceError: ``tol`` was not met. Its ``best`` is the closest solution.
+    """
+    if not hasattr(problem, "hamiltonian"):
+        raise InputError(f"solve takes a TemperatureControl or a ControlProblem, not {quoted(problem)}.")
+    enforced = adapt or tol is not None
+    tol = tolerance(tol, 1e-3 if problem.dim == 3 else 1e-4)
+    degree = (
+        _default_degree(problem.dim, tol) if degree is None else integer("degree", degree, low=1, high=10)
+    )
+    radius = None if radius is None else number("radius", radius, positive=True)
+    if center is not None:
+        center, single = as_points(center, problem.dim)
+        if center.shape[1] != 1:
+            raise InputError(f"center must be one point, not {center.shape[1]} of them.")
+        center = center[:, 0]
+
+    found = ball = None
+    if mesh is not None:
+        if radius is not None or center is not None:
+            raise InputError(
+                "A mesh is the whole domain, so radius and center do not apply. Give one or the other."
+            )
+        mesh = as_mesh(mesh)
+        if mesh.dim() != problem.dim:
+            raise InputError(
+                f"The mesh has {mesh.dim()} dimensions and the problem has {problem.dim}. If a landscape does "
+                f"not use every coordinate, give it dim={mesh.dim()}."
+            )
+    elif problem.exit_value is not None:
+        raise InputError("exit_value is paid at the boundary of a domain. Give that domain as mesh=...")
+    elif isinstance(problem, TemperatureControl):
+        found = survey(problem.landscape, problem.temperature_range[1])
+        ball, mesh = landscape_start(problem, found, tol, center, radius)
+    else:
+        ball, mesh = plain_start(problem, center, radius)
+    if adapt or ball is not None:
+        mesh = fit_to_kinks(mesh, problem)
+
+    setting = Setting(problem, degree, ball, adapt, allowed_unknowns(max_unknowns, problem.dim), progress)
+    if (unknowns := unknowns_on(mesh, degree)) > setting.max_unknowns:
+        raise ConvergenceError(
+            f"The first mesh has {unknowns:,} unknowns at degree {degree}, above the limit of "
+            f"{setting.max_unknowns:,}. Raise max_unknowns, if memory allows, or lower the degree."
+        )
+
+    history: tuple[Any, ...] = ()
+
+    def present(outcome: Outcome[float]) -> Solution:
+        return Solution(
+            outcome.level, outcome.result, history + outcome.history, tol if enforced else None, found
+        )
+
+    def converge(level: Level, goal: float) -> Outcome[float]:
+        return refine(level, partial(assess_value, tol=goal), goal, "value function", present)
+
+    level = Level(setting, Geometry(mesh), tol)
+    if ball is None or not adapt or problem.horizon is not None:
+        return present(converge(level, tol if enforced else math.inf))
+    goal = max(tol, _ROUGH)
+    for _ in range(_MOST_WIDENINGS):
+        outcome = converge(level, goal)
+        level = outcome.level
+        assert level.setting.ball is not None
+        needed, held = needed_radius(level, tol), level.setting.ball.radius
+        if needed == held and goal == tol:
+            return present(outcome)
+        if needed < 1.5 * held:
+            goal = tol
+        history += outcome.history
+        level = level.holding(level.low, level.high, held if needed == held else 1.05 * needed)
+    raise ConvergenceError(
+        f"The mass of the process reaches beyond a radius of {held:.3g}: its tails are too heavy for "
+        f"tol={tol:g}, or it has no stationary law. Loosen tol or give a mesh.",
+        present(outcome),
+    )
+
+
+def _default_degree(dim: int, tol: float) -> int:
+    return {1: 8, 2: 6 if tol > 2e-6 else 7, 3: 5}[dim]
+
+
+def ball(dim: int, radius: float, cell_size: float) -> Mesh:
+    """A simplex mesh of the ball about the origin, whose vertices lie on spheres ``cell_size`` apart or less."""
+    dim, radius = integer("dim", dim, low=1, high=3), number("radius", radius, positive=True)
+    layers = math.ceil(min(radius / number("cell_size", cell_size, positive=True), _MOST_CELLS) - 1e-9) or 1
+    if (cells := math.factorial(dim) * (2 * layers) ** dim) > _MOST_CELLS:
+        raise InputError(
+            f"cell_size={cell_size:g} would give {cells:.2g} cells or more; the limit is {_MOST_CELLS:,}."
+        )
+    return subdivided_ball(np.zeros(dim), radius, layers)
