@@ -3,12 +3,17 @@
 from femhjb import landscapes
 from femhjb.density import Density, gibbs
 from femhjb.errors import ConvergenceError, InputError
+from femhjb.evaluation import evaluate
 from femhjb.fem.mesh_files import read_mesh, write_mesh
 from femhjb.problems.control import Actions, ControlProblem
+from femhjb.problems.files import read_problem
 from femhjb.problems.policies import Policy
 from femhjb.problems.temperature import TemperatureControl
 from femhjb.solution import Solution
 from femhjb.solver import ball, solve
+from femhjb.storage import load
+
+__version__ = "0.1.0"
 
 __all__ = [
     "Actions",
@@ -20,9 +25,12 @@ __all__ = [
     "Solution",
     "TemperatureControl",
     "ball",
+    "evaluate",
     "gibbs",
     "landscapes",
+    "load",
     "read_mesh",
+    "read_problem",
     "solve",
     "write_mesh",
 ]

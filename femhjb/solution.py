@@ -19,9 +19,9 @@ from femhjb.fem.law import Law
 from femhjb.hjb.relaxation import mean_diagonal
 from femhjb.hjb.value import ValueFunction
 from femhjb.points import as_points, as_result
+from femhjb.problems.fixed_policy import temperature_control
 from femhjb.problems.policies import Policy
 from femhjb.problems.survey import Survey
-from femhjb.problems.temperature import TemperatureControl
 from femhjb.problems.validation import COORDINATES, described, number
 
 __all__ = ["Solution", "tolerance"]
@@ -132,10 +132,10 @@ class Solution:
         asked = tolerance(tol, self.level.tol)
         if asked not in self._densities:
             self._require_stationary("stationary density")
-            if isinstance(self.problem, TemperatureControl) and np.ptp(self.problem.temperature_range) == 0:
+            if (thermal := temperature_control(self.problem)) and np.ptp(thermal.temperature_range) == 0:
                 self._densities[asked] = gibbs_density(
-                    self.problem.landscape,
-                    self.problem.temperature_range[0],
+                    thermal.landscape,
+                    thermal.temperature_range[0],
                     tol=asked,
                     geometry=self.level.geometry if self.radius is None else None,
                     survey=self._survey,
@@ -258,7 +258,7 @@ class Solution:
             whole_space=self.radius is not None,
             center=self.center,
             radius=self.radius,
-            landscape=self.problem.landscape if isinstance(self.problem, TemperatureControl) else None,
+            landscape=thermal.landscape if (thermal := temperature_control(self.problem)) else None,
             parameters=self.problem.parameters,
             survey=self._survey,
         )

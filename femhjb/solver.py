@@ -18,8 +18,8 @@ from femhjb.fem.mesh_files import as_mesh
 from femhjb.fem.meshes import subdivided_ball
 from femhjb.points import as_points
 from femhjb.problems.base import Problem
+from femhjb.problems.fixed_policy import temperature_control
 from femhjb.problems.survey import survey
-from femhjb.problems.temperature import TemperatureControl
 from femhjb.problems.validation import integer, number, quoted
 from femhjb.solution import Solution, tolerance
 
@@ -87,9 +87,9 @@ def solve(
             )
     elif problem.exit_value is not None:
         raise InputError("exit_value is paid at the boundary of a domain. Give that domain as mesh=...")
-    elif isinstance(problem, TemperatureControl):
-        found = survey(problem.landscape, problem.temperature_range[1])
-        ball, mesh = landscape_start(problem, found, tol, center, radius)
+    elif thermal := temperature_control(problem):
+        found = survey(thermal.landscape, thermal.temperature_range[1])
+        ball, mesh = landscape_start(thermal, found, tol, center, radius)
     else:
         ball, mesh = plain_start(problem, center, radius)
     if adapt or ball is not None:

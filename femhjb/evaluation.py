@@ -1,0 +1,145 @@
+"""The value of a policy that the user brings."""
+
+from functools import cached_property
+from typing import Any, cast
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from femhjb.arrays import Array
+from femhjb.errors import InputError
+from femhjb.fem.quadrature import barycentric
+from femhjb.problems.base import Hamiltonian, Problem, Response
+from femhjb.problems.control_sets import Actions, control_names
+from femhjb.problems.fixed_policy import (
+    Feedback,
+    FixedPolicy,
+    Model,
+    controls_of,
+    derivative_terms,
+    mean_coefficients,
+)
+from femhjb.problems.policies import Policy
+from femhjb.problems.validation import quoted
+from femhjb.solution import Solution
+from femhjb.solver import solve
+
+__all__ = ["evaluate", "with_policy"]
+
+_BLOCK = 4096  # points whose quadrature over the controls is held at once
+_NOT_COEFFICIENTS = dict.fromkeys(["exploration", "discount", "horizon", "terminal", "exit_value"])
+
+
+def evaluate(problem: Model, policy: Any, **options: Any) -> Solution:
+    """The solution under a fixed policy, whose value less that of ``solve(problem)`` is the regret.
+
+    Args:
+        problem: A `TemperatureControl` or a `ControlProblem`.
+        policy: The control as a function of the coordinates and ``t``, or a list of two such functions.
+            It earns no entropy, so compare it with the optimum at ``exploration=0``. Or a solution of
+            this or another problem, whose law is used; its entropy earns this problem's ``exploration``.
+        options: Those of `solve`. For a solution, its ball or its given mesh is the default.
+
+    >>> from femhjb import ControlProblem
+    >>> problem = ControlProblem(drift=["u"], volatility=1, cost="x**2 + u**2", controls=(-99, 99))
+    >>> round(evaluate(problem, "-2*x").value(0.0), 4)
+    1.0
+    """
+    fixed = with_policy(problem, policy)
+    if isinstance(policy, Solution) and all(options.get(key) is None for key in ("mesh", "radius", "center")):
+        options |= (
+            {"mesh": policy.mesh}
+            if policy.radius is None
+            else {"radius": policy.radius, "center": np.atleast_2d(policy.center)}
+        )
+    return solve(fixed, **options)
+
+
+def with_policy(problem: Model, policy: Any) -> Problem:
+    """The problem that `evaluate` solves."""
+    if not isinstance(problem, Model):
+        raise InputError(f"evaluate takes a TemperatureControl or a ControlProblem, not {quoted(problem)}.")
+    if not isinstance(policy, Solution):
+        return cast(Problem, FixedPolicy(problem, Feedback(problem, policy)))
+    other = policy.problem
+    if isinstance(other, FixedPolicy):
+        return with_policy(problem, other.rule.source)
+    ours, theirs = (
+        f"dim={model.dim} and the control {', '.join(control_names(controls_of(model)))}"
+        for model in (problem, cast(Model, other))
+    )
+    if ours != theirs:
+        raise InputError(f"The policy has {theirs}, but the problem has {ours}. They must agree.")
+    if other.horizon is not None and other.horizon < (problem.horizon or 0):
+        raise InputError(
+            f"The policy ends at t = {other.horizon:g}, before the horizon {problem.horizon:g}. "
+            "Solve for it on a horizon at least as long."
+        )
+    return cast(Problem, FixedPolicy(problem, _OptimalLaw(policy)))
+
+
+class _OptimalLaw:
+    """The rule that follows a solution.
+
+    Past a mesh of the whole space, v goes on along each ray as its Taylor polynomial of degree 2, which
+    is exact for a linear-quadratic problem. Past a given mesh, the law is that of a nearby boundary point.
+    """
+
+    def __init__(self, solution: Solution) -> None:
+        self.source, self._model = solution, cast(Model, solution.problem)
+        self.functions, self.autonomous = self._model.functions, self._model.horizon is None
+
+    def policy(self, points: Array, t: float) -> Policy:
+        hamiltonian, gradient, curvature = self._state(points, t)
+        return hamiltonian.policy(gradient, curvature)
+
+    def coefficients(self, model: Model, points: Array, t: float) -> Response:
+        blocks = np.array_split(points, points.shape[1] // _BLOCK + 1, axis=1)
+        parts = zip(*(self._coefficients(model, block, t) for block in blocks), strict=True)
+        return Response(*(np.concatenate(part, axis=-1) for part in parts))
+
+    def _coefficients(self, model: Model, points: Array, t: float) -> Response:
+        own, gradient, curvature = self._state(points, t)
+        alike = model.arguments() | _NOT_COEFFICIENTS == self._model.arguments() | _NOT_COEFFICIENTS
+        if alike and (self.source.radius is not None or self.source.holds(points.T).all()):
+            means = own.respond(gradient, curvature)
+            cost = means.value - derivative_terms(means, gradient, curvature)
+            unpaid = model.exploration - self._model.exploration
+            if np.isfinite(cost).all():
+                entropy = own.policy(gradient, curvature).entropy if unpaid else 0.0
+                return means._replace(value=cost - unpaid * entropy)
+        policy = own.policy(gradient, curvature)
+        means = mean_coefficients(model, policy, points, t)
+        # Among a continuum of controls, a law on finitely many earns no entropy, as a feedback earns none.
+        same_measure = isinstance(controls_of(model), Actions) == isinstance(
+            controls_of(self._model), Actions
+        )
+        return means._replace(value=means.value - same_measure * model.exploration * policy.entropy)
+
+    def _state(self, points: Array, t: float) -> tuple[Hamiltonian, Array, Array]:
+        """The solution's own Hamiltonian, gradient and curvature."""
+        value, (anchors, cells) = self.source.at(None if self.autonomous else t), self._anchors(points)
+        points = anchors if self.source.radius is None else points
+        hessian = value.hessian(anchors, cells)
+        gradient = value.gradient(anchors, cells) + (hessian * (points - anchors)).sum(axis=1)
+        curvature = np.trace(hessian) if self._model.isotropic else hessian
+        return self._model.hamiltonian(points, value.time), gradient, curvature
+
+    def _anchors(self, points: Array) -> tuple[Array, Array]:
+        """For each point, itself or a point of the mesh that stands in for it, and the cell of that."""
+        geometry, center = self.source.level.geometry, self.source.center
+        if center is not None:
+            rays = points - center[:, None]
+            anchors = points - rays * (1 - 1 / np.maximum(np.linalg.norm(rays, axis=0) / self._reach, 1))
+            return anchors, geometry.locate(anchors)
+        anchors, cells = points.copy(), geometry.locate(points)
+        if (beyond := cells < 0).any():
+            cells[beyond] = nearest = KDTree(geometry.centroids.T).query(points[:, beyond].T)[1]
+            shares = barycentric(geometry.to_reference(points[:, beyond], nearest)).clip(0)
+            anchors[:, beyond] = (geometry.corners[..., nearest] * shares).sum(axis=1) / shares.sum(axis=0)
+        return anchors, cells
+
+    @cached_property
+    def _reach(self) -> float:
+        assert self.source.center is not None
+        return 0.999 * self.source.level.geometry.inradius(self.source.center)

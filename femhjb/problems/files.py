@@ -1,0 +1,127 @@
+"""Problems as plain data: the tables of TOML problem files and of saved solutions."""
+
+import contextlib
+import inspect
+import math
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from femhjb import landscapes
+from femhjb.errors import InputError
+from femhjb.problems.control import ControlProblem
+from femhjb.problems.fixed_policy import Model
+from femhjb.problems.temperature import TemperatureControl
+from femhjb.problems.validation import quoted, suggestion
+
+__all__ = ["LANDSCAPES", "OPTIONS", "ProblemFile", "as_plain", "from_table", "read_problem", "read_table"]
+
+LANDSCAPES = {name: getattr(landscapes, name) for name in landscapes.__all__ if name.islower()}
+OPTIONS = ("tol", "radius", "center", "mesh", "degree", "adapt", "max_unknowns")
+
+_TEXT = ("landscape", "gradient", "drift", "volatility", "cost", "reward", "terminal", "exit_value", "mesh")
+_LARGEST_FILE = 1_000_000
+
+
+class ProblemFile(NamedTuple):
+    """A problem, and the options to solve it with: ``solve(problem, **options)``."""
+
+    problem: Model
+    options: dict[str, Any]
+
+
+def read_problem(path: str | os.PathLike[str]) -> ProblemFile:
+    """Read a TOML file whose top-level keys are a problem's arguments and `solve`'s options.
+
+    ``landscape`` may be a name from `femhjb.landscapes`. ``mesh`` is a path, relative to the file.
+    """
+    return from_table(read_table(path))
+
+
+def read_table(path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The keys of a problem file, with the path of its mesh resolved."""
+    if not isinstance(path, str | os.PathLike) or not os.path.isfile(file := os.path.expanduser(path)):
+        raise InputError(f"There is no problem file '{path}'. Check the name and the working folder.")
+    try:
+        if os.path.getsize(file) > _LARGEST_FILE:
+            raise ValueError(f"it is larger than {_LARGEST_FILE:,} bytes")
+        table = tomllib.loads(Path(file).read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(
+            f"Cannot read the problem file '{path}': {error}. It must be TOML, saved as UTF-8, with lines "
+            'such as landscape = "x^2" and exploration = 0.1.'
+        ) from error
+    if isinstance(parameters := table.get("parameters"), dict):
+        for key in OPTIONS:
+            if key in parameters:
+                raise InputError(
+                    f"{key!r} stands under [parameters] in '{path}', but is an option of solve. Move it "
+                    "above that line or, if it is a constant of a formula, give it another name."
+                )
+    if isinstance(table.get("mesh"), str):
+        table["mesh"] = Path(file).parent / os.path.expanduser(table["mesh"])
+    return table
+
+
+def from_table(table: Mapping[str, Any]) -> ProblemFile:
+    """Build the kind of problem that the keys describe. Numbers may be given as text."""
+    given = {key: value if key in _TEXT else _unquoted(value) for key, value in table.items()}
+    options = {key: given.pop(key) for key in OPTIONS if key in given}
+    kind: type[Model] = TemperatureControl if "landscape" in given else ControlProblem
+    _check_keys(given, kind)
+    if not isinstance(options.get("adapt", True), bool):
+        raise InputError(f"adapt must be true or false, not {quoted(options['adapt'])}.")
+    if isinstance(name := given.get("landscape"), str):
+        given["landscape"] = LANDSCAPES.get(name.strip().lower().replace("-", "_"), name)
+    return ProblemFile(kind(**given), options)
+
+
+def as_plain(value: Any) -> Any:
+    """Nested data as strict JSON can hold it: arrays become lists, and inf and nan become text."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {key: as_plain(entry) for key, entry in value.items()}
+    if isinstance(value, list | tuple):
+        return [as_plain(entry) for entry in value]
+    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _unquoted(value: Any) -> Any:
+    """Nested data with the numbers and truth values that were written as text."""
+    if isinstance(value, dict):
+        return {key: _unquoted(entry) for key, entry in value.items()}
+    if isinstance(value, list):
+        return [_unquoted(entry) for entry in value]
+    if not isinstance(value, str):
+        return value
+    with contextlib.suppress(ValueError):
+        return float(value.replace("−", "-"))
+    return {"true": True, "false": False}.get(value.lower(), value)
+
+
+def _check_keys(given: Mapping[str, Any], kind: type[Model]) -> None:
+    slots = inspect.signature(kind).parameters
+    known = [
+        key for model in (TemperatureControl, ControlProblem) for key in inspect.signature(model).parameters
+    ]
+    for key, value in given.items():
+        if key not in known:
+            hint = suggestion(key, [*known, *OPTIONS]) or (
+                f" Keys stand at the top level: remove the line [{key}]."
+                if isinstance(value, dict)
+                else " A constant of a formula belongs under [parameters]."
+            )
+            raise InputError(f"A problem has no key {quoted(key)}.{hint}")
+    if missing := [key for key, slot in slots.items() if slot.default is slot.empty and key not in given]:
+        raise InputError(
+            "A problem needs a landscape, or else drift, volatility, controls and a cost or a reward. "
+            f"This one has no landscape, and no {' or '.join(missing)}."
+        )
+    for key in given:
+        if key not in slots:
+            having = "with" if kind is TemperatureControl else "without"
+            raise InputError(
+                f"{key!r} does not apply to a problem {having} a landscape, which takes {', '.join(slots)}."
+            )
