@@ -216,3 +216,22 @@ def test_bad_questions_are_refused():
 def test_a_mean_that_does_not_exist_is_refused(function):
     with pytest.raises(ConvergenceError):
         normal(1, tol=1e-6).expectation(function)
+
+
+@quick
+@given(st.floats(-2, 2), st.floats(-2, 2), st.floats(-3, 0), st.floats(-2.5, 0))
+def test_small_and_thin_regions_are_found(a, b, size, other):
+    p, cdf, width, height = normal(2, tol=1e-6), stats.norm.cdf, 10**size, 10**other
+    across, along = cdf(a + width) - cdf(a - width), cdf(b + height) - cdf(b)
+    for condition, exact in {
+        f"(x - {a})**2 + (y - {b})**2 < {width**2}": stats.ncx2.cdf(width**2, 2, a * a + b * b + 1e-30),
+        f"abs(x - {a}) < {width} and {b} < y < {b + height}": across * along,
+        f"not (x <= {a - width} or x >= {a + width}) and y > {b} and y < {b + height}": across * along,
+    }.items():
+        assert p.probability(condition) == pytest.approx(exact, abs=1e-6), condition
+
+
+@quick
+@given(st.floats(-3, 3))
+def test_a_jump_anywhere_in_a_leaf_is_found(edge):
+    assert normal(1).probability(lambda x: x < edge) == pytest.approx(stats.norm.cdf(edge), abs=2e-10)

@@ -9,6 +9,7 @@ import numpy as np
 from femhjb.arrays import Array
 from femhjb.density.mass import HUGE, Mass, switches_of
 from femhjb.density.nearest import GibbsDistance, NearestGibbs
+from femhjb.density.regions import Comparisons, finely
 from femhjb.errors import ConvergenceError, InputError
 from femhjb.fem.cubature import Integrand, integrate
 from femhjb.fem.law import Law
@@ -53,7 +54,8 @@ class Density:
         self.error = float(error + self._mass.error)
 
     def __repr__(self) -> str:
-        return f"Density(dim={self.dim}, cells={self.law.geometry.cells}, error={self.error:.1e}, tol={self.tol:g})"
+        cells = self.law.geometry.cells
+        return f"Density(dim={self.dim}, cells={cells}, error={self.error:.1e}, tol={self.tol:g})"
 
     def __call__(self, points: Any) -> Any:
         """The density ``(n,)`` at points ``(n, dim)``."""
@@ -61,7 +63,7 @@ class Density:
         return as_result(np.exp(self._log(points)), single)
 
     def log(self, points: Any) -> Any:
-        """ln p ``(n,)`` at points ``(n, dim)``. It stays finite where p underflows, and is −inf past the mesh."""
+        """ln p ``(n,)`` at points ``(n, dim)``. Finite where p underflows, and −inf past the mesh."""
         points, single = as_points(points, self.dim)
         return as_result(self._log(points), single)
 
@@ -86,14 +88,18 @@ class Density:
         mean = self._mean(given, self._mass.leaves_for(field), self.tol)
         if self.whole_space and self._mass.spill(field) > 10 * self.tol * max(1, abs(mean)):
             raise ConvergenceError(
-                f"The function {quoted(given.source)} grows too fast: its mean depends on the tail beyond the "
-                "mesh, and may not exist. Solve with a larger radius or a smaller tol.",
+                f"The function {quoted(given.source)} grows too fast: its mean depends on the tail past "
+                "the mesh, and may not exist. Solve with a larger radius or a smaller tol.",
                 mean,
             )
         return mean
 
     def probability(self, condition: Any) -> float:
-        """The mass of the region where a condition such as ``"x < 0"`` holds, to ``tol``."""
+        """The mass of the region where a condition such as ``"x < 0"`` holds, to ``tol``.
+
+        Give a small or thin region as a formula. A callable can only be sampled, and may hide a separate
+        part whose mass is below about 1e-4.
+        """
         given = as_function(condition, name="condition", dim=self.dim, parameters=self.parameters)
 
         def field(points: Array, _: Array) -> Array:
@@ -105,7 +111,8 @@ class Density:
                 )
             return values
 
-        return self._mean(given, self._mass.core.sampling(field), self.tol / 10)
+        leaves = finely(self._mass.core, self.tol) if callable(given.source) else self._mass.core
+        return self._mean(given, leaves.sampling(field), self.tol / 10)
 
     def tv(self, other: "Density") -> float:
         """Half the L¹ distance to a density on any mesh, to the larger of the two tolerances."""
@@ -158,12 +165,14 @@ class Density:
         return np.where(logs > -HUGE / 2, logs, -np.inf)
 
     def _mean(self, function: Function, leaves: Leaves, tol: float) -> float:
-        """The mean of the leaves' second field. The mass comes from the same points, so constants are exact."""
+        """The mean of the leaves' second field. The same points give the mass, so constants are exact."""
 
         def moments(log_p: Array, values: Array) -> Array:
             p = np.exp(log_p)
             return np.array([p * values, p])
 
-        switches = switches_of(function, self.landscape)
-        moment, mass = integrate(Integrand(moments, switches=switches), leaves, tol, 1).value
+        integrand = Integrand(
+            moments, None, switches_of(function, self.landscape), Comparisons(function).unseen_mass
+        )
+        moment, mass = integrate(integrand, leaves, tol, 1).value
         return float(moment / mass)

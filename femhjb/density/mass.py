@@ -84,7 +84,7 @@ class Mass:
 
 
 def mass_radius(law: Law, center: Array, share: float) -> float:
-    """A radius about ``center`` outside which lies at most ``share`` of the mass. It is rough, and errs high."""
+    """A radius about ``center`` outside which lies at most ``share`` of the mass. Rough, erring high."""
     cells = Leaves.of(law.geometry.corners, 1.0)
     leaves = cells.sampling(lambda x, c: np.fmax(law.log(x, c), -HUGE)).uncover(lambda log: log, share)
     masses = (

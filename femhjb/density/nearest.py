@@ -1,4 +1,4 @@
-"""The distance in total variation from a density to the Gibbs laws of a landscape, and the nearest of them."""
+"""The distance in total variation from a density to the Gibbs laws of a landscape, and the nearest one."""
 
 import math
 from collections.abc import Callable
@@ -99,12 +99,12 @@ class GibbsDistance:
             for dip in np.flatnonzero(dips & (distances[1:-1] < distances.min() + 0.25))
         ]
         rough.sort(key=lambda dip: dip.tv)
-        dips = [
+        polished = [
             _descend(self._at_log, dip.s, dip.curvature, span, self.tol)
             for dip in rough[:3]
             if dip.tv < rough[0].tv + 0.02
         ]
-        best = min(dips, key=lambda dip: dip.tv)
+        best = min(polished, key=lambda dip: dip.tv)
         return NearestGibbs(math.exp(best.s), best.tv)
 
     def _at_log(self, s: float) -> _Trial:
@@ -167,9 +167,9 @@ class _Sketch:
                         break
                     continue
                 trials.append(trial)
-                uniform = side and not self.partition.whole_space and abs(trial.slope) < self.tol / 100
+                uniform = not self.partition.whole_space and abs(trial.slope) < self.tol / 100
                 if bounds[side] > min(min(trial.tv for trial in trials) + 0.02, 0.999) or (
-                    uniform and math.exp(trial.s) > self.rises[-1]
+                    uniform and math.exp(trial.s) > np.ptp(self.rises)
                 ):
                     break
         if not trials:

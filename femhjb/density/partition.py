@@ -1,4 +1,4 @@
-"""The normaliser Z(β) = ∫ exp(−(f − least)/β) of a landscape's Gibbs laws, on a mesh or on the whole space."""
+"""The normaliser Z(β) = ∫ exp(−(f − least)/β) of the Gibbs laws, on a mesh or on the whole space."""
 
 import contextlib
 import math

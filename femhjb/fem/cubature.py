@@ -6,7 +6,7 @@ the lines, and along each line on either side of its crossing, converge as for a
 """
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import NamedTuple
@@ -35,6 +35,8 @@ class Integrand:
     """A smooth function of the same samples. The values are 0 where it is negative."""
     switches: Field | None = None
     """Truth values ``(r, q, m)``, which change wherever else the values may kink."""
+    doubt: Callable[[Leaves], Array] | None = None
+    """How much of the integral may lie unseen between the samples of each leaf."""
 
 
 class Integral(NamedTuple):
@@ -53,7 +55,7 @@ def integrate(integrand: Integrand, leaves: Leaves, tol: float, floor: float = m
     """
     if len(leaves.corners) == 1:  # with so few leaves, two rules may well agree by chance
         tol = min(tol, max(tol / 100, 1e-11))
-    sums, fresh = None, leaves
+    sums, doubts, fresh = None, np.empty(0), leaves
     for _ in range(_MAX_ROUNDS):
         values = _with_rows(integrand.values(*fresh.samples))
         new = leaves.rule.weights @ values * fresh.volumes
@@ -61,14 +63,22 @@ def integrate(integrand: Integrand, leaves: Leaves, tol: float, floor: float = m
         allowed = tol if floor == math.inf else tol * max(floor, abs(sums[0, 0].sum()))
         stakes = np.ptp(values[0], axis=0) * fresh.volumes
         matter = np.flatnonzero(stakes > allowed * min(0.03, 10 / len(leaves)))
-        rough = abs(new[0, 1, matter]) > 1e-4 * stakes[matter]
-        for crossed, level, sides, smooth in _surfaces(integrand, fresh, matter, rough):
-            search = _interpolate if smooth else partial(_bracket, width=tol / 4)
-            sums[..., crossed - len(fresh)] = _across(integrand, fresh, crossed, level, sides, search)
+        unseen = integrand.doubt(fresh) if integrand.doubt else np.zeros(len(fresh))
+        for crossed, level, sides, smooth in _surfaces(integrand, fresh, matter):
+            # A surface that parts no vertices may pass between the lines. Smaller leaves will show it.
+            parted = (sides != sides[0]).any(axis=0)
+            unseen[crossed[~parted]] += stakes[crossed[~parted]] * (0.005 if smooth else 0.03)
+            if (crossed := crossed[parted]).size:
+                search = _interpolate if smooth else partial(_bracket, width=tol / 4)
+                sums[..., crossed - len(fresh)] = _across(
+                    integrand, fresh, crossed, level, sides[:, parted], search
+                )
+        doubts = np.r_[doubts, unseen]
 
         # The rules' differences, with room for those that cancel by chance.
         errors = abs(sums[0, 1])
-        error = min(errors.sum(), abs(sums[0, 1].sum()) + 2 * np.linalg.norm(errors))
+        error = min(errors.sum(), abs(sums[0, 1].sum()) + 2 * np.linalg.norm(errors)) + doubts.sum()
+        errors += doubts
         if error <= allowed:
             return Integral(sums[:, 0].sum(axis=1), float(error), leaves, sums[0, 0])
         if not np.isfinite(error):
@@ -77,7 +87,7 @@ def integrate(integrand: Integrand, leaves: Leaves, tol: float, floor: float = m
         kept = np.searchsorted(ordered.cumsum(), errors.sum() * max(0.4 * allowed / error, 0.02))
         chosen = errors >= ordered[kept]
         fresh = leaves.children(chosen)
-        leaves, sums = leaves[~chosen].join(fresh), sums[..., ~chosen]
+        leaves, sums, doubts = leaves[~chosen].join(fresh), sums[..., ~chosen], doubts[~chosen]
     raise ConvergenceError(
         f"An integral's error stays at {error:.2g}, above {allowed:.2g}. The function may have a pole, "
         "or too much rounding for this tolerance. Smooth it, or raise tol."
@@ -89,12 +99,12 @@ def _with_rows(values: Array) -> Array:
 
 
 def _surfaces(
-    integrand: Integrand, leaves: Leaves, matter: Array, rough: Array
+    integrand: Integrand, leaves: Leaves, matter: Array
 ) -> Iterator[tuple[Array, Field, Array, bool]]:
     """For each kind of surface: the leaves it crosses, its level, their vertices' sides, and if it is smooth.
 
     The level is a field that takes leaves for cells, and changes sign at the surface. Each leaf comes
-    once at most, under its worst surface. Only those that ``matter`` do, and for a jump only ``rough`` ones.
+    once at most, under its worst surface. Only those that ``matter`` do.
     """
     vertices, waiting = leaves.rule.vertices, np.zeros(len(leaves), bool)
     waiting[matter] = True
@@ -103,9 +113,8 @@ def _surfaces(
         return field(points, leaves.cells[index]) - middles[index]
 
     for field, samples in zip(leaves.fields, leaves.samples, strict=True):
-        suspects, middles = matter[rough & waiting[matter]], np.full(len(leaves), np.nan)
-        middles[suspects] = jumps(samples[:, suspects])
-        if (crossed := np.flatnonzero(np.isfinite(middles))).size:
+        middles = jumps(samples)
+        if (crossed := np.flatnonzero(waiting & np.isfinite(middles))).size:
             waiting[crossed] = False
             yield (
                 crossed,
@@ -176,7 +185,7 @@ def _across(
     dim = len(leaves.corners)
     tables = _lines(dim, leaves.rule.order)
     lone = sides ^ (2 * sides.sum(axis=0) > dim + 1)
-    counts, order = np.maximum(lone.sum(axis=0), 1), np.argsort(~lone, axis=0, kind="stable")
+    counts, order = lone.sum(axis=0), np.argsort(~lone, axis=0, kind="stable")
     blocks, step = [], _BLOCK // (2 * tables[3][0].size)
     for near in np.unique(counts):
         starts, ends, nodes, weights = (table[near - 1] for table in tables)
@@ -201,7 +210,7 @@ def _across(
     return sums[..., np.argsort(parts)]
 
 
-def _along(starts: Array, spans: Array, t: Array, fields: list[Field], cells: Array) -> list[Array]:
+def _along(starts: Array, spans: Array, t: Array, fields: Sequence[Field], cells: Array) -> list[Array]:
     """Fields ``(n, lines, m)`` at the shares ``t`` of the way along lines ``(dim, lines, m)``."""
     points = starts[:, None] + t.reshape(-1, *t.shape[-2:]) * spans[:, None]
     return [

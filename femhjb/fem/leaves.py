@@ -28,7 +28,7 @@ _UNSEEN = 2.5  # a logarithm that rises this far above all its samples escapes t
 
 @cache
 def closed_rule(dim: int, count: int) -> tuple[Array, Array]:
-    """`simplex_rule` with Lobatto points, which reach the vertices. It is exact to degree ``2 * count - 3``."""
+    """`simplex_rule` with Lobatto points, which reach the vertices: exact to degree ``2 * count - 3``."""
     if dim == 0:
         return simplex_rule(0, count)
     base, base_weights = closed_rule(dim - 1, count)
@@ -89,10 +89,11 @@ def rule_pair(dim: int, order: int) -> RulePair:
 
 def jumps(samples: Array) -> Array:
     """A value ``(m,)`` inside the jump of each column of samples, or NaN if no jump outweighs all else."""
-    ordered = np.sort(samples, axis=0)
-    gaps = np.diff(ordered, axis=0)
-    widest = gaps.argmax(axis=0), np.arange(samples.shape[1])
-    return np.where(2 * gaps[widest] > ordered[-1] - ordered[0], ordered[widest] + gaps[widest] / 2, np.nan)
+    low, high = samples.min(axis=0), samples.max(axis=0)
+    middles = low / 2 + high / 2
+    upper = samples > middles
+    gaps = np.where(upper, samples, high).min(axis=0) - np.where(upper, low, samples).max(axis=0)
+    return np.where(gaps > (high - low) / 2 + 1e-12 * abs(middles), middles, np.nan)
 
 
 class Peaks:
@@ -191,7 +192,8 @@ class Leaves:
 
     def split_while(self, coarse: Callable[["Leaves"], Array]) -> "Leaves":
         """Split the leaves that are in the mask ``coarse(leaves)``, and ask again of their children."""
-        done, fresh = [], self
+        done: list[Leaves] = []
+        fresh = self
         for _ in range(_MAX_ROUNDS):
             chosen = coarse(fresh)
             if not chosen.any():

@@ -1,0 +1,114 @@
+"""Parts of a condition's region that are small or thin enough to lie between the samples."""
+
+import ast
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from femhjb.arrays import Array
+from femhjb.density.mass import HUGE
+from femhjb.fem.leaves import Leaves, jumps
+from femhjb.problems.formula_text import parse
+from femhjb.problems.functions import Function, as_function
+from femhjb.problems.validation import COORDINATES
+
+__all__ = ["Comparisons", "finely"]
+
+_SLACK = 1e-9  # a surface this near a leaf's boundary lies on it
+_UNSEEN_SHARE = 0.03  # of a leaf: about the most that fits between its samples
+
+
+def finely(leaves: Leaves, tol: float) -> Leaves:
+    """Split leaves that sample ln p until each is light. Only dense samples find a callable's small parts."""
+    return leaves.split_while(lambda part: _masses(part) > max(10 * tol, 3e-4))
+
+
+class Comparisons:
+    """A formula's comparisons. The *margin* of one is the difference of its sides, positive if it holds."""
+
+    def __init__(self, function: Function) -> None:
+        text = function.source if isinstance(function.source, str) else "0"
+        self._tree, _ = parse(text, COORDINATES[: function.dim], function.parameters)
+        self._margins = {
+            text: as_function(text, name="condition", dim=function.dim)
+            for node in ast.walk(self._tree)
+            for text in _margins(node)
+        }
+
+    def unseen_mass(self, leaves: Leaves) -> Array:
+        """About how much of the region may lie between the samples of each leaf, whose first field is ln p.
+
+        The risk is where a surface bends sharply, or where several meet in one leaf.
+        """
+        if not self._margins:
+            return np.zeros(len(leaves))
+        blind, outcomes = np.zeros(len(leaves), bool), {}
+        surfaces: list[tuple[Array, Array]] = []
+        for text, function in self._margins.items():
+            margin, crossed, bent = _inspect(function, leaves)
+            holds = margin.mean(axis=0) > 0
+            outcomes[text] = holds | crossed | bent, ~holds | crossed | bent
+            blind |= bent
+            margin *= np.where(holds, 1, -1)
+            for other, _ in surfaces:  # two comparisons may share one surface
+                crossed &= abs(margin - other).max(axis=0) > _SLACK
+            surfaces.append((margin, crossed))
+
+        count = np.sum([crossed for _, crossed in surfaces], axis=0)
+        many = np.flatnonzero(count > 1)
+        codes = np.zeros((leaves.rule.points.shape[1], many.size))
+        for margin, crossed in surfaces:
+            codes = np.where(crossed[many], 2 * codes + (margin[:, many] > 0), codes)
+        combinations = 1 + np.count_nonzero(np.diff(np.sort(codes, axis=0), axis=0), axis=0)
+        blind[many] |= np.log2(combinations) < count[many]
+        true, false = _outcomes(self._tree, outcomes)
+        shares = np.where(blind, _UNSEEN_SHARE, (count > 1) * _UNSEEN_SHARE / 10)  # lines may miss a corner
+        return (true & false) * shares * _masses(leaves)
+
+
+def _margins(node: ast.AST) -> list[str]:
+    if not isinstance(node, ast.Compare):
+        return []
+    return [
+        ast.unparse(
+            ast.BinOp(a, ast.Sub(), b) if isinstance(sign, ast.Gt | ast.GtE) else ast.BinOp(b, ast.Sub(), a)
+        )
+        for sign, (a, b) in zip(node.ops, pairwise([node.left, *node.comparators]), strict=True)
+        if not isinstance(sign, ast.Eq | ast.NotEq)
+    ]
+
+
+def _inspect(function: Function, leaves: Leaves) -> tuple[Array, Array, Array]:
+    """A margin scaled to 1 on each leaf, where its samples change sign, and where it may do so unseen."""
+    margin, switches = leaves.evaluate([lambda x, _: function(x), lambda x, _: function.switches(x)])
+    margin = np.nan_to_num(margin, nan=-HUGE).clip(-HUGE, HUGE)
+    margin /= np.maximum(abs(margin).max(axis=0), 1 / HUGE)
+    low, high = margin.min(axis=0), margin.max(axis=0)
+    crossed, clearance = (low < -_SLACK) & (high > _SLACK), np.maximum(low, -high)
+    curved = abs(margin - leaves.rule.points.T @ margin[leaves.rule.vertices]).max(axis=0) > (high - low) / 5
+    kinked = (switches != switches[:, :1]).any(axis=(0, 1)) & np.isnan(jumps(margin))
+    bent = (kinked & (clearance < (high - low) / 2)) | (curved & crossed)
+    bent &= abs((margin > 0).mean(axis=0) - 0.5) > 0.4  # many samples on each side leave no room to hide
+    near = np.flatnonzero(~crossed & (clearance < high - low))
+    bent[near] |= leaves.ceiling(margin[:, near] * np.where(high[near] > _SLACK, -1, 1)) > _SLACK
+    return margin, crossed, bent
+
+
+def _outcomes(node: ast.AST, known: dict[str, tuple[Array, Array]]) -> tuple[Any, Any]:
+    """On which leaves a condition may be true, and on which false, given the same for each margin."""
+    match node:
+        case ast.Compare(ops=signs) if len(texts := _margins(node)) == len(signs):
+            parts, every = [known[text] for text in texts], True
+        case ast.BoolOp(op=word, values=values):
+            parts, every = [_outcomes(value, known) for value in values], isinstance(word, ast.And)
+        case ast.UnaryOp(op=ast.Not() | ast.Invert(), operand=operand):
+            return _outcomes(operand, known)[::-1]
+        case _:
+            return True, True
+    true, false = (np.broadcast_arrays(*part) for part in zip(*parts, strict=True))
+    return (np.all(true, 0), np.any(false, 0)) if every else (np.any(true, 0), np.all(false, 0))
+
+
+def _masses(leaves: Leaves) -> Array:
+    return leaves.rule.weights[0] @ np.exp(leaves.samples[0]) * leaves.volumes
