@@ -1,0 +1,114 @@
+"""Cutting a high-order mesh into simplices so small that linear interpolation looks smooth."""
+
+from collections.abc import Callable
+from itertools import permutations, product
+from typing import NamedTuple
+
+import numpy as np
+from skfem import Mesh
+
+from femhjb.arrays import Array
+from femhjb.fem.element import Lagrange
+from femhjb.fem.geometry import Geometry
+from femhjb.fem.meshes import simplex_mesh
+from femhjb.fem.refinement import bisect
+from femhjb.fem.space import Space
+from femhjb.output.grid import Grid
+
+__all__ = ["Domain", "tessellate"]
+
+_STEPS = {1: 500, 2: 110, 3: 22}  # the least number of points across the domain, roughly
+_DENSITY_ERROR = {1: 1e-4, 2: 3e-3, 3: 3e-2}  # of linear interpolation, as a share of the peak
+_MOST_ROUNDS = 30
+_MOST_POINTS = 300_000  # no detail is added beyond this, though the mesh's own is kept
+
+
+class Domain(NamedTuple):
+    """A mesh of elements of some degree or, if there is a ``center``, its part within a ball."""
+
+    mesh: Mesh
+    degree: int
+    center: Array | None
+    radius: float | None
+
+    def pull_in(self, points: Array) -> tuple[Array, Array]:
+        """Points ``(dim, n)`` with those beyond the ball moved onto its rim, and whether each was within."""
+        if self.center is None:
+            return points, np.ones(points.shape[1], bool)
+        offsets = points - self.center[:, None]
+        distances = np.linalg.norm(offsets, axis=0) / self.radius * (1 + 1e-12)
+        return self.center[:, None] + offsets / np.maximum(distances, 1), distances < 1
+
+
+def tessellate(
+    domain: Domain,
+    log_density: Callable[[Array], Array] | None = None,
+    box: Array | None = None,
+    detail: float = 1.0,
+) -> Grid:
+    """A grid of the domain, or of enough of it to cover a ``box`` (dim, 2).
+
+    It has the nodes of the mesh, more where the cells are large, and more again under the peaks of a
+    density whose logarithm at points ``(dim, n)`` is given. ``detail`` scales the added resolution.
+    """
+    mesh, dim, degree = domain.mesh, domain.mesh.dim(), max(domain.degree, 3)
+    extent = np.ptp(mesh.p, axis=1) if domain.radius is None else np.full(dim, 2 * domain.radius)
+    extent = extent if box is None else np.minimum(extent, np.ptp(box, axis=1))
+    width = degree * extent.prod() ** (1 / dim) / (detail * _STEPS[dim])
+    for _ in range(_MOST_ROUNDS):
+        geometry = Geometry(mesh := _wanted(mesh, domain, box))
+        coarse = geometry.radii > 0.75 * width
+        if not coarse.any() and log_density is not None:
+            errors = _interpolation_errors(Space(geometry, 2), domain, log_density)
+            coarse = errors * (detail / degree) ** 2 > _DENSITY_ERROR[dim]
+        if not coarse.any() or mesh.nvertices * degree**dim > _MOST_POINTS:
+            break
+        mesh, _ = bisect(mesh, coarse)
+    space = Space(geometry, degree)
+    points, within = domain.pull_in(space.nodes)
+    grid = Grid(points, space.dofs[_lattice(space.element)].reshape(dim + 1, -1))
+    kept = within[grid.cells].any(axis=0)
+    return grid.part(kept if box is None else kept & _touch(grid, box))
+
+
+def _wanted(mesh: Mesh, domain: Domain, box: Array | None) -> Mesh:
+    """The cells that may reach into the ball and the box."""
+    grid, kept = Grid(mesh.p, mesh.t), np.ones(mesh.nelements, bool)
+    if domain.center is not None:
+        corners = mesh.p[:, mesh.t] - domain.center[:, None, None]
+        outward = corners.mean(axis=1, keepdims=True)
+        kept = (corners * outward).sum(axis=0).min(axis=0) <= domain.radius * np.linalg.norm(
+            outward[:, 0], axis=0
+        )
+    grid = grid.part(kept if box is None else kept & _touch(grid, box))
+    return simplex_mesh(grid.points, grid.cells)
+
+
+def _touch(grid: Grid, box: Array) -> Array:
+    """Whether the bounding box of each cell meets ``box``."""
+    sides = np.concatenate([grid.points >= box[:, :1], grid.points <= box[:, 1:]])
+    return sides[:, grid.cells].any(axis=1).all(axis=0)
+
+
+def _interpolation_errors(quadratic: Space, domain: Domain, log_density: Callable[[Array], Array]) -> Array:
+    """Roughly the error in each cell of a linear interpolant of p / max p, even if no node sees the peak."""
+    logs = log_density(domain.pull_in(quadratic.nodes)[0])
+    logs = (logs - logs.max(initial=-1e100)).clip(-1e9)[quadratic.dofs]
+    element = quadratic.element
+    bending = abs(logs - element.indices / 2 @ logs[: element.dim + 1]).max(axis=0)
+    return bending * np.exp(np.minimum(logs.max(axis=0) + bending / 2, 0))
+
+
+def _lattice(element: Lagrange) -> Array:
+    """The ``degree**dim`` simplices ``(dim + 1, m)`` between an element's nodes, by Kuhn's triangulation."""
+    places = element.indices[:, :0:-1].cumsum(axis=1)
+    numbers = {tuple(place): number for number, place in enumerate(places)}
+    steps = [
+        np.cumsum([np.zeros(element.dim, int), *order], axis=0)
+        for order in permutations(np.eye(element.dim, dtype=int))
+    ]
+    corners = product(range(element.degree), repeat=element.dim)
+    simplices = [
+        [numbers.get(tuple(place)) for place in corner + path] for corner in corners for path in steps
+    ]
+    return np.array([simplex for simplex in simplices if None not in simplex]).T

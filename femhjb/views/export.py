@@ -1,0 +1,54 @@
+"""Files for ParaView and pyvista."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from femhjb.density import Density
+from femhjb.errors import InputError
+from femhjb.output.grid import Grid
+from femhjb.output.vtu import in_space, write_pvd, write_vtu
+from femhjb.problems.validation import quoted
+from femhjb.solution import Solution
+from femhjb.views.subject import Subject, checked_path, subjects_of
+
+__all__ = ["export_density", "export_solution"]
+
+_STEPS = 21
+
+
+def export_solution(
+    solution: Solution, path: Any, *, t: Any = None, start: Any = None, density: bool = True
+) -> Path:
+    """Write the fields, wherever the solution holds, to a ``.vtu`` file or a ``.pvd`` time series.
+
+    Args:
+        t: On a finite horizon, the time of a ``.vtu`` file, 0 by default, or the times of a series,
+            by default 21 even ones.
+        start: On a finite horizon, the point or density from which the exported density evolves.
+        density: Whether to include the density, if there is one. It may need a finer solve.
+    """
+    path = checked_path(path, (".vtu", ".pvd"))
+    series = path.suffix.lower() == ".pvd"
+    subjects = subjects_of(solution, t, _STEPS if series else 1, density, start)
+    if series:
+        write_pvd(path, ((subject.t or 0.0, _sampled(subject)) for subject in subjects))
+    elif len(subjects) == 1:
+        write_vtu(path, _sampled(subjects[0]))
+    else:
+        raise InputError(
+            f"A .vtu file holds one time, not t={quoted(t)}. For a series, end the path in .pvd."
+        )
+    return path
+
+
+def export_density(density: Density, path: Any) -> Path:
+    """Write the density, its logarithm and its current to a ``.vtu`` file, with any landscape and Gibbs law."""
+    path = checked_path(path, (".vtu",))
+    write_vtu(path, _sampled(Subject(None, density)))
+    return path
+
+
+def _sampled(subject: Subject) -> Grid:
+    grid = subject.grid()
+    return replace(grid, arrays=subject.fields(grid.points, in_space))

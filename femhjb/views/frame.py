@@ -1,0 +1,68 @@
+"""The part of the domain that a picture shows."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from femhjb.arrays import Array
+from femhjb.errors import InputError
+from femhjb.problems.validation import interval, quoted
+from femhjb.views.subject import Subject
+
+__all__ = ["Frame", "frame_of"]
+
+_RARITY = 9.0  # how far ln p falls from its peak before the density stops mattering
+
+
+class Frame(NamedTuple):
+    box: Array
+    """The least and greatest coordinates, ``(dim, 2)``."""
+    ceiling: float
+    """Colours are spent on the points at which the landscape is below this."""
+    focus: Array
+    """The point through which slices go."""
+    normal: int
+    """The axis along which there is least to see."""
+
+
+def frame_of(subject: Subject, bounds: Any) -> Frame:
+    """Frame the user's ``bounds``, or else the mass and the wells, or else the whole domain."""
+    domain = subject.domain
+    box = None if bounds is None else _checked_bounds(bounds, domain.mesh.dim())
+    grid = subject.grid(box, detail=0.4)
+    if not grid.cells.size:
+        raise InputError(f"bounds={quoted(bounds)} lie outside the part of space that was solved.")
+    points, ceiling = grid.points, np.inf
+    matters, focus = np.ones(points.shape[1], bool), (points.min(axis=1) + points.max(axis=1)) / 2
+    if subject.density:
+        logs = subject.density.log(points.T)
+        focus = points[:, logs.argmax()]
+        if box is None and (subject.landscape or not subject.solution):
+            matters = logs > logs.max() - _RARITY
+    if subject.landscape and subject.density and box is None:
+        f = subject.landscape(points)
+        wells = grid.local_minima(f) & domain.pull_in(points + 1e-3 * (points - focus[:, None]))[1]
+        ceiling = max(f[matters].max(), f[wells].max(initial=-np.inf) + np.ptp(f[matters]) / 2)
+        matters = f <= ceiling
+    spread = np.ptp(points[:, matters], axis=1)
+    if box is None:
+        shown = points if domain.center is None else points[:, matters]
+        box = np.stack([shown.min(axis=1) - 0.05 * spread, shown.max(axis=1) + 0.05 * spread], axis=1)
+        box = box.clip(points.min(axis=1)[:, None], points.max(axis=1)[:, None])
+    # A slice goes through round coordinates, and never along the edge of the box.
+    lengths = np.ptp(box, axis=1)
+    step = 10 ** np.floor(np.log10(lengths / 15))
+    focus = (focus.clip(box[:, 0] + step, box[:, 1] - step) / step).round() * step + 0.0
+    return Frame(box, float(ceiling), focus, int(np.flatnonzero(spread < 1.15 * spread.min())[-1]))
+
+
+def _checked_bounds(bounds: Any, dim: int) -> Array:
+    pairs = np.array(bounds, object)
+    if pairs.size != 2 * dim or pairs.shape[-1] != 2:
+        raise InputError(
+            f"bounds must give a pair (low, high) for each of {dim} coordinates, not {quoted(bounds)}."
+        )
+    box = np.array([interval("bounds", pair) for pair in pairs.reshape(dim, 2)])
+    if not np.ptp(box, axis=1).all():
+        raise InputError(f"bounds must have some width in each coordinate, not {quoted(bounds)}.")
+    return box

@@ -1,0 +1,81 @@
+"""Words about a solution or a density: titles of pictures, and tables for notebooks. Nothing is computed."""
+
+from collections.abc import Mapping
+from html import escape
+from typing import Any
+
+from femhjb.density import Density
+from femhjb.problems.temperature import TemperatureControl
+from femhjb.solution import Solution
+
+__all__ = ["density_html", "density_title", "solution_html", "solution_title"]
+
+
+def solution_title(solution: Solution) -> str:
+    problem, arguments = solution.problem, solution.problem.arguments()
+    if isinstance(problem, TemperatureControl):
+        parts = [f"f = {_text(arguments['landscape'])}", f"β ∈ {_text(arguments['temperature_range'])}"]
+    else:
+        shown = ("drift", "volatility", "cost", "reward", "terminal")
+        parts = [f"{name} {_text(arguments[name])}" for name in shown if name in arguments]
+    constants = {"λ": problem.exploration, **problem.parameters}
+    return ",   ".join(parts + [f"{name} = {value:g}" for name, value in constants.items()])
+
+
+def density_title(density: Density) -> str:
+    return f"f = {_text(density.landscape.source)}" if density.landscape else ""
+
+
+def solution_html(solution: Solution) -> str:
+    """A table of the problem, the accuracy and the work done."""
+    arguments = {
+        name: value for name, value in solution.problem.arguments().items() if value not in (None, {})
+    }
+    promise = "no tolerance enforced" if solution.tol is None else f"tol {solution.tol:g}"
+    facts = {
+        "holds": _place(solution),
+        "error": f"{solution.error:.1e} ({promise})",
+        "unknowns": f"{solution.unknowns:,} of degree {solution.degree} on {solution.mesh.nelements:,} cells",
+        "time": f"{sum(step.seconds for step in solution.history):.2g} s",
+    }
+    return _table(
+        f"Solution of a {type(solution.problem).__name__} in {solution.problem.dim}D", arguments | facts
+    )
+
+
+def density_html(density: Density) -> str:
+    """A table of the landscape, the place and the accuracy."""
+    rows = {"landscape": density.landscape.source} if density.landscape else {}
+    rows |= density.parameters
+    rows |= {
+        "mass": _place(density),
+        "error": f"{density.error:.1e} in total variation (tol {density.tol:g})",
+    }
+    return _table(f"Density in {density.dim}D", rows)
+
+
+def _place(result: Solution | Density) -> str:
+    if result.center is None:
+        return "on the given mesh"
+    return f"within {result.radius:.3g} of ({', '.join(f'{x:.4g}' for x in result.center)})"
+
+
+def _text(value: Any) -> str:
+    """An argument of a problem on one line."""
+    if isinstance(value, Mapping):
+        return ", ".join(f"{name} = {_text(entry)}" for name, entry in value.items())
+    if isinstance(value, list):
+        return f"[{', '.join(map(_text, value))}]"
+    if callable(value):
+        value = getattr(value, "__name__", type(value).__name__)
+    return f"{value:g}" if isinstance(value, float) else " ".join(str(value).split())
+
+
+def _table(caption: str, rows: Mapping[str, Any]) -> str:
+    """Cells are code, which a notebook does not search for mathematics."""
+    cell = '<{0} style="text-align: left">{1}</{0}>'.format
+    lines = [
+        f"<tr>{cell('th', escape(name))}{cell('td', f'<code>{escape(_text(value))}</code>')}</tr>"
+        for name, value in rows.items()
+    ]
+    return f"<table><caption>{escape(caption)}</caption>{''.join(lines)}</table>"
