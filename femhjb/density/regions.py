@@ -1,14 +1,14 @@
 """Parts of a condition's region that are small or thin enough to lie between the samples."""
 
 import ast
-from itertools import pairwise
+from itertools import combinations, pairwise
 from typing import Any
 
 import numpy as np
 
 from femhjb.arrays import Array
 from femhjb.density.mass import HUGE
-from femhjb.fem.leaves import Leaves, jumps
+from femhjb.fem.leaves import Leaves, inset, jumps
 from femhjb.problems.formula_text import parse
 from femhjb.problems.functions import Function, as_function
 from femhjb.problems.validation import COORDINATES
@@ -60,8 +60,8 @@ class Comparisons:
         codes = np.zeros((leaves.rule.points.shape[1], many.size))
         for margin, crossed in surfaces:
             codes = np.where(crossed[many], 2 * codes + (margin[:, many] > 0), codes)
-        combinations = 1 + np.count_nonzero(np.diff(np.sort(codes, axis=0), axis=0), axis=0)
-        blind[many] |= np.log2(combinations) < count[many]
+        shown = 1 + np.count_nonzero(np.diff(np.sort(codes, axis=0), axis=0), axis=0)
+        blind[many] |= np.log2(shown) < count[many]
         true, false = _outcomes(self._tree, outcomes)
         shares = np.where(blind, _UNSEEN_SHARE, (count > 1) * _UNSEEN_SHARE / 10)  # lines may miss a corner
         return (true & false) * shares * _masses(leaves)
@@ -92,7 +92,17 @@ def _inspect(function: Function, leaves: Leaves) -> tuple[Array, Array, Array]:
     bent &= abs((margin > 0).mean(axis=0) - 0.5) > 0.4  # many samples on each side leave no room to hide
     near = np.flatnonzero(~crossed & (clearance < high - low))
     bent[near] |= leaves.ceiling(margin[:, near] * np.where(high[near] > _SLACK, -1, 1)) > _SLACK
+    bent[crossed] |= _bulges(function, leaves[crossed])
     return margin, crossed, bent
+
+
+def _bulges(margin: Function, leaves: Leaves) -> Array:
+    """Where the surface leaves through an edge and comes back through the same one."""
+    vertices, t = np.eye(len(leaves.corners) + 1), np.linspace(0, 1, 65)
+    edges = np.hstack([np.outer(a, 1 - t) + np.outer(b, t) for a, b in combinations(vertices, 2)])
+    (holds,) = leaves.evaluate([lambda x, _: margin(x) > 0], inset(edges))
+    changes = np.diff(holds.reshape(len(holds) // t.size, t.size, -1), axis=1).sum(axis=1)
+    return (changes > 1).any(axis=0)
 
 
 def _outcomes(node: ast.AST, known: dict[str, tuple[Array, Array]]) -> tuple[Any, Any]:

@@ -127,7 +127,7 @@ class Leaves:
     def of(cls, corners: Array, tol: float) -> "Leaves":
         """Each simplex as a cell of its own, under the rule that reaches a tolerance soonest."""
         dim = len(corners)
-        order = (10, 5 + (tol < 3e-6) + (tol < 3e-8), 4 + (tol < 3e-5))[dim - 1]
+        order = (10, 5 + (tol < 3e-6) + (tol < 3e-8), 4 + (tol < 3e-4))[dim - 1]
         volumes = abs(np.linalg.det((corners[:, 1:] - corners[:, :1]).T)) / math.factorial(dim)
         return cls(rule_pair(dim, order), corners, volumes, np.arange(volumes.size))
 
