@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +18,9 @@ from femhjb.errors import InputError
 from femhjb.fem.law import Law
 from femhjb.hjb.relaxation import mean_diagonal
 from femhjb.hjb.value import ValueFunction
+from femhjb.paths.process import Process
+from femhjb.paths.simulation import Paths, simulate
+from femhjb.paths.stepping import starting_points
 from femhjb.points import as_points, as_result
 from femhjb.problems.fixed_policy import temperature_control
 from femhjb.problems.policies import Policy
@@ -193,11 +196,19 @@ class Solution:
 
     def simulate(
         self, start: Any, duration: float, *, paths: int = 1000, seed: Any = None, step: float | None = None
-    ) -> Any:
-        """Sample paths of the optimal process from ``start``: one point, or one for each path."""
-        from femhjb.paths.simulation import simulate
+    ) -> Paths:
+        """Sample paths of the optimal process from ``start``: one point, or one for each path.
 
-        return simulate(self, start, duration, paths=paths, seed=seed, step=step)
+        By default the steps adapt, to keep their bias below the sampling error; ``step`` fixes their length.
+        """
+        starts = starting_points(start, self.problem.dim, paths)
+        self._locate(starts.T)
+        return simulate(self.process, starts, duration, seed=seed, step=step)
+
+    @cached_property
+    def process(self) -> Process:
+        """The tabulated policy behind `simulate` and `femhjb.anneal`."""
+        return Process(self.level.answer.timeline, self.center, self.radius)
 
     def plot(self, path: Any = None, **options: Any) -> Any:
         """Show the solution or, given a ``path``, write a picture. See `femhjb.views.plot_solution`."""

@@ -1,0 +1,104 @@
+"""The coefficients of the optimal process at one time, tabulated so that a step need not solve for them."""
+
+import numpy as np
+
+from femhjb.arrays import Array
+from femhjb.errors import ConvergenceError
+from femhjb.paths.coefficients import Coefficients, lengths, split
+from femhjb.paths.grid import Grid
+from femhjb.paths.pace import pace
+from femhjb.problems.validation import COORDINATES, described
+
+__all__ = ["Table"]
+
+_ACCURACY = 1e-2  # at single points; the errors have mean zero in each bin, so paths feel far less
+_MOST_CHECKS = 20_000
+
+
+class Table:
+    """In each bin, the affine function with the coefficients' own mean and slope.
+
+    A bin is left to the exact coefficients if its neighbours or the mesh's nodes show that this fits badly.
+    """
+
+    def __init__(self, exact: Coefficients, grid: Grid) -> None:
+        from scipy.ndimage import distance_transform_edt
+
+        self._exact, self._grid, dim = exact, grid, len(grid.shape)
+        held = covered = np.ones(grid.points.shape[1], bool)
+        if exact.radius is not None:
+            held, covered = (exact.distances(grid.points) <= r for r in (exact.radius, exact.reach))
+        known = exact(grid.points[:, covered])
+        rows = np.full((len(known), covered.size), np.nan)
+        rows[:, covered] = known
+        costs = rows[0, held & ~np.isnan(rows[0])]
+        costs = costs if costs.size else np.zeros(1)
+        self._typical_cost = np.median(costs)
+        self._cost_scale = np.ptp(costs) + 1e-6 * abs(self._typical_cost) + 1e-150
+        self._length = exact.radius or float(np.ptp(grid.points, axis=1).max())
+
+        # Rates are needed in every bin, so one whose centre lies outside takes that of the nearest inside.
+        gridded = rows.reshape(-1, *grid.shape)
+        nearest = distance_transform_edt(np.isnan(gridded[0]), return_distances=False, return_indices=True)
+        self.rates = np.nan_to_num(pace(grid, gridded, self._cost_scale)[tuple(nearest)]).ravel()
+
+        means, slopes, misfits = (part.reshape(*part.shape[:-dim], -1) for part in _fit(grid, gridded))
+        self._slopes, self._intercepts = slopes, means - np.einsum("irb,ib->rb", slopes, grid.points)
+        self._intercepts[:, ~self._fits(rows, misfits)] = np.nan
+        space = exact.value.space
+        nodes = space.nodes[:, :: 1 + space.size // min(_MOST_CHECKS, covered.size)]
+        bins, wanted = grid.bins(nodes), exact(nodes)
+        self._intercepts[:, bins[~self._fits(wanted, self._affine(nodes, bins) - wanted)]] = np.nan
+
+    def __call__(self, points: Array, bins: Array) -> Array:
+        """The rows of `Coefficients` at points ``(dim, n)``, which lie in these bins of the grid."""
+        rows = self._affine(points, bins)
+        if (missing := np.flatnonzero(np.isnan(rows[0]))).size:
+            rows[:, missing] = exact = self._exact(points[:, missing])
+            if np.isnan(exact[0]).any():
+                place = described(COORDINATES[: len(points)], points[:, missing[np.isnan(exact[0]).argmax()]])
+                raise ConvergenceError(
+                    f"A path reached {place}, where the solution gives no policy. Solve with a larger "
+                    "radius, or take a shorter step."
+                )
+        return rows
+
+    def _affine(self, points: Array, bins: Array) -> Array:
+        rows, term = np.empty((len(self._intercepts), bins.size)), np.empty(bins.size)
+        for number, row in enumerate(rows):
+            self._intercepts[number].take(bins, out=row, mode="clip")
+            for slopes, coordinate in zip(self._slopes[:, number], points, strict=True):
+                slopes.take(bins, out=term, mode="clip")
+                term *= coordinate
+                row += term
+        return rows
+
+    def _fits(self, rows: Array, errors: Array) -> Array:
+        """Whether errors are small beside the coefficients; for the drift, also beside the noise."""
+        dim = len(self._grid.shape)
+        (cost, drift, diffusion), (cost_error, drift_error, diffusion_error) = (
+            split(rows, dim),
+            split(errors, dim),
+        )
+        spread = lengths(diffusion)
+        return (
+            (abs(cost_error) <= _ACCURACY * (self._cost_scale / 10 + abs(cost - self._typical_cost)))
+            & (lengths(drift_error) <= _ACCURACY * (lengths(drift) + 10 * spread / self._length))
+            & (lengths(diffusion_error) <= _ACCURACY * spread)
+        )
+
+
+def _fit(grid: Grid, values: Array) -> tuple[Array, Array, Array]:
+    """Each bin's mean, slopes ``(dim, rows, ...)`` and largest misfit, by parabolas through its neighbours."""
+    means, slopes, misfits = values.copy(), [], np.zeros(values.shape)
+    for axis, (centers, widths) in enumerate(zip(grid.centers, grid.widths, strict=True)):
+        gaps = np.diff(centers, prepend=np.nan, append=np.nan)
+        before, after = grid.along(axis, gaps[:-1]), grid.along(axis, gaps[1:])
+        back = np.diff(values, axis=axis + 1, prepend=np.nan) / before
+        ahead = np.diff(values, axis=axis + 1, append=np.nan) / after
+        bend = (ahead - back) / (before + after)
+        slopes.append(back + bend * before)
+        bulge = bend * grid.along(axis, widths) ** 2 / 12
+        means += bulge
+        misfits += 2 * abs(bulge)
+    return means, np.array(slopes), misfits

@@ -1,0 +1,131 @@
+"""What the boundary of a given mesh does to a step: it reflects the path, or stops it."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from femhjb.arrays import Array
+from femhjb.fem.geometry import Geometry
+from femhjb.fem.quadrature import barycentric
+from femhjb.paths.coefficients import lengths
+from femhjb.paths.grid import Grid
+
+__all__ = ["Walls"]
+
+_SAMPLES = {1: 0, 2: 4_000, 3: 40_000}  # points on the boundary, beside one for each facet
+_MOST_BOUNCES = 50
+_LAYER = 0.3  # of the volume over the area: the distance from a wall within which steps stop shrinking
+_ON_FACET = 1e-11
+
+
+class Walls:
+    """Steps are followed from cell to cell, so none cuts a corner or jumps a slit.
+
+    A ``spread`` is the diffusion times the step's duration, ``(1, n)`` or ``(dim², n)``.
+    """
+
+    def __init__(self, geometry: Geometry, grid: Grid) -> None:
+        self._geometry, self._grid, dim = geometry, grid, geometry.dim
+        self._neighbours = _neighbours(geometry)
+        facet, cell = np.nonzero(geometry.on_boundary)
+        areas = lengths(geometry.normals[:, facet, cell])
+        self._layer = _LAYER * geometry.volumes.sum() / areas.sum()
+
+        owners = np.repeat(np.arange(cell.size), 1 + (_SAMPLES[dim] * areas / areas.sum()).astype(int))
+        weights = np.random.default_rng(0).exponential(size=(dim + 1, owners.size))
+        weights[facet[owners], np.arange(owners.size)] = 0
+        samples = (geometry.corners[:, :, cell[owners]] * weights).sum(axis=1) / weights.sum(axis=0)
+        self._tree = KDTree(samples.T)
+        self._normals = (geometry.normals[:, facet, cell] / areas)[:, owners]
+        gap = 0.0 if dim == 1 else 6 / (dim - 1) * (areas.sum() / owners.size) ** (1 / (dim - 1))
+        widths = lengths(np.reshape(np.meshgrid(*grid.widths, indexing="ij"), (dim, -1)))
+        #: For each bin, a distance within which there is no wall.
+        self._clearance = np.maximum(self._tree.query(grid.points.T, eps=0.2)[0] / 1.2 - widths / 2 - gap, 0)
+
+    def rates(self, bins: Array, drift: Array, diffusion: Array) -> Array:
+        """A pace that shortens the steps towards a wall, where the scheme is of first order only."""
+        variance, clearance = 2 * lengths(diffusion) + 1e-150, self._clearance[bins]
+        speed = lengths(drift)
+        layer = np.clip(variance / (speed + 1e-150) / 2, self._layer / 30, self._layer)
+        reach = np.maximum(clearance, layer)
+        return variance / reach**2 + speed / reach
+
+    def reflect(self, starts: Array, ends: Array, spread: Array, bins: Array) -> None:
+        """Mirror the ``ends`` that lie behind a wall, along the conormal Dn."""
+        paths = np.flatnonzero(lengths(ends - starts) >= self._clearance[bins])
+        starts = starts[:, paths]
+        cells = self._geometry.locate(starts)
+        for _ in range(_MOST_BOUNCES):
+            hit, starts, cells, normals = self._trace(starts, ends[:, paths], cells)
+            paths, starts, cells, normals = paths[hit], starts[:, hit], cells[hit], normals[:, hit]
+            if not paths.size:
+                return
+            overshoot = ((ends[:, paths] - starts) * normals).sum(axis=0)
+            ends[:, paths] -= 2 * overshoot * _conormals(spread[:, paths], normals)[0]
+        ends[:, paths] = starts
+
+    def stop(self, starts: Array, ends: Array, spread: Array, bins: Array, rng: np.random.Generator) -> Array:
+        """The numbers of the paths that touched a wall on the way. Their ``ends`` are moved to that place.
+
+        A path may touch and come back. Towards the nearest wall, a Brownian bridge that moves by m with
+        variance s² gets as far as m/2 + √(m²/4 + s²E/2), with E exponentially distributed.
+        """
+        moves = ends - starts
+        paths = np.flatnonzero(lengths(moves) + 4 * np.sqrt(lengths(spread)) >= self._clearance[bins])
+        starts, moves = starts[:, paths], moves[:, paths]
+        cells = self._geometry.locate(starts)
+        normals = self._normals[:, self._tree.query((starts + moves / 2).T, eps=0.05)[1]]
+        conormals, across = _conormals(spread[:, paths], normals)
+        bulge = np.sqrt((moves * normals).sum(axis=0) ** 2 / 4 + across * rng.exponential(size=paths.size))
+        touched, places, *_ = self._trace(starts, starts + moves / 2 + bulge * conormals, cells)
+        crossed, crossings, *_ = self._trace(starts, starts + moves, cells)
+        stopped = touched | crossed
+        ends[:, paths[stopped]] = np.where(crossed, crossings, places)[:, stopped]
+        return paths[stopped]
+
+    def _trace(self, starts: Array, ends: Array, cells: Array) -> tuple[Array, Array, Array, Array]:
+        """Whether each segment meets a wall; and if so where, in which cell, and the unit normal there."""
+        geometry, cells, walking = self._geometry, cells.copy(), np.arange(cells.size)
+        hit, places, normals = np.zeros(cells.size, bool), starts.copy(), np.zeros(starts.shape)
+        for _ in range(geometry.cells + 1):
+            if not walking.size:
+                break
+            first, last = (
+                barycentric(geometry.to_reference(points[:, walking], cells[walking]))
+                for points in (starts, ends)
+            )
+            leaves = (last < -_ON_FACET) & (last < first)
+            shares = np.divide(first, first - last, out=np.full(first.shape, np.inf), where=leaves)
+            onward = leaves.any(axis=0)
+            walking, facets, shares = (
+                walking[onward],
+                shares.argmin(axis=0)[onward],
+                shares.min(axis=0)[onward],
+            )
+            following = self._neighbours[facets, cells[walking]]
+            wall = following < 0
+            ended = walking[wall]
+            hit[ended] = True
+            places[:, ended] += shares[wall].clip(0) * (ends[:, ended] - starts[:, ended])
+            outward = geometry.normals[:, facets[wall], cells[ended]]
+            normals[:, ended] = outward / lengths(outward)
+            walking = walking[~wall]
+            cells[walking] = following[~wall]
+        return hit, places, cells, normals
+
+
+def _conormals(spread: Array, normals: Array) -> tuple[Array, Array]:
+    """Dn / nᵀDn and nᵀDn. With no noise across the wall, the first is the normal."""
+    if len(spread) == 1:
+        return normals, spread[0].clip(0)
+    pushed = np.einsum("ijn,jn->in", spread.reshape(len(normals), len(normals), normals.shape[1]), normals)
+    across = (pushed * normals).sum(axis=0)
+    return np.divide(pushed, across, out=normals.copy(), where=across > 1e-9 * lengths(spread)), across.clip(
+        0
+    )
+
+
+def _neighbours(geometry: Geometry) -> Array:
+    """The cell across the facet opposite each vertex, or −1, ``(dim + 1, cells)``."""
+    mesh, dim = geometry.mesh, geometry.dim
+    order = np.argsort([sum(range(dim + 1)) - sum(facet) for facet in mesh.refdom.facets])
+    return mesh.f2t.sum(axis=0)[mesh.t2f[order]] - np.arange(geometry.cells)
