@@ -1,0 +1,166 @@
+"""Running independent jobs on this machine's cores or on a Dask cluster."""
+
+import contextlib
+import os
+import signal
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import psutil
+from threadpoolctl import threadpool_limits
+
+__all__ = ["run_here", "run_on_cluster"]
+
+Jobs = Mapping[int, Callable[[], Any]]
+Deliver = Callable[[int, Any], None]
+"""Takes a job's number and its result or, if the job was lost, an exception."""
+
+_PATIENCE = 0.2  # seconds of work before other processes are worth starting
+_ATTEMPTS = 2
+_ONE_THREAD = dict.fromkeys(
+    ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
+)
+
+
+def run_on_cluster(jobs: Jobs, deliver: Deliver, client: Any) -> None:
+    """The scheduler gives the jobs of a lost worker to another, and gives up on one that kills several."""
+    from distributed import as_completed
+
+    numbers = {}
+    try:
+        for number, job in jobs.items():
+            numbers[client.submit(job, pure=False)] = number
+        for future in as_completed(numbers, loop=client.loop):
+            try:
+                outcome = future.result()
+            except Exception as error:
+                outcome = error
+            deliver(numbers.pop(future), outcome)
+            future.release()
+    finally:
+        if numbers and client.status == "running":
+            client.cancel(list(numbers))
+
+
+def run_here(jobs: Jobs, deliver: Deliver) -> None:
+    """The caller starts on the jobs at once. If they take long, a process on each other core joins in.
+
+    So quick jobs never wait for a process to start, and jobs that cannot travel to one still get done.
+    """
+    import loky
+
+    crew = _Crew(jobs, deliver)
+    helpers = [threading.Thread(target=crew.assist) for _ in range(min(loky.cpu_count(), len(jobs)) - 1)]
+    with threadpool_limits(1 if helpers else None):
+        try:
+            for helper in helpers:
+                helper.start()
+            crew.lead()
+        finally:
+            crew.dismiss()
+            for helper in filter(threading.Thread.is_alive, helpers):
+                helper.join()
+
+
+class _Crew:
+    """A queue of jobs that the calling thread shares with threads that each drive one process."""
+
+    def __init__(self, jobs: Jobs, deliver: Deliver) -> None:
+        self._jobs, self._deliver = jobs, deliver
+        self._waiting, self._away = deque(jobs), 0
+        self._change, self._over = threading.Condition(), threading.Event()
+        self._fault: Exception | None = None
+
+    def lead(self) -> None:
+        while True:
+            with self._change:
+                self._change.wait_for(lambda: self._waiting or not self._away or self._fault)
+                if self._fault:
+                    raise self._fault
+                if not self._waiting:
+                    return
+                number = self._waiting.popleft()
+            outcome = self._jobs[number]()
+            with self._change:
+                self._deliver(number, outcome)
+
+    def dismiss(self) -> None:
+        self._over.set()
+
+    def assist(self) -> None:
+        if self._over.wait(_PATIENCE):
+            return
+        # If no process starts, or a job or its result cannot be sent, the rest is left to the caller.
+        with contextlib.suppress(Exception), contextlib.closing(_Process(self._over)) as process:
+            process.call(callable, self._jobs[self._waiting[0]])  # imports what the jobs need
+            while not self._over.is_set():
+                with self._change:
+                    number = self._waiting.popleft()
+                    self._away += 1
+                self._delegate(number, process)
+
+    def _delegate(self, number: int, process: "_Process") -> None:
+        outcome = unfinished = object()
+        try:
+            outcome = process.call(self._jobs[number])
+        except ChildProcessError as error:
+            outcome = error
+        finally:
+            with self._change:
+                try:
+                    if outcome is unfinished:
+                        self._waiting.append(number)
+                    else:
+                        self._deliver(number, outcome)
+                except Exception as error:
+                    self._fault = error
+                self._away -= 1
+                self._change.notify()
+
+
+class _Process:
+    """One worker, which loky starts without running the main script again, and replaces if it dies."""
+
+    def __init__(self, over: threading.Event) -> None:
+        self._over, self._executor = over, self._started()
+
+    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        from loky import wait
+        from loky.process_executor import TerminatedWorkerError
+
+        for _ in range(_ATTEMPTS):
+            future = self._executor.submit(function, *arguments)
+            while not wait([future], timeout=0.02).done:
+                if self._over.is_set():
+                    raise InterruptedError
+            with contextlib.suppress(TerminatedWorkerError):
+                return future.result()
+            self.close()
+            self._executor = self._started()
+        raise ChildProcessError(f"{_ATTEMPTS} workers died on this row, perhaps for want of memory.")
+
+    def close(self) -> None:
+        self._executor.shutdown(kill_workers=True)
+
+    @staticmethod
+    def _started() -> Any:
+        from loky import ProcessPoolExecutor
+
+        return ProcessPoolExecutor(1, initializer=_follow_parent, env=_ONE_THREAD)
+
+
+def _follow_parent() -> None:
+    """Leave Ctrl-C to the caller, and end with the caller even if that is killed."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    parent = psutil.Process().parent()
+
+    def watch() -> None:
+        with contextlib.suppress(psutil.Error):
+            while parent and parent.status() != psutil.STATUS_ZOMBIE:
+                time.sleep(0.5)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
