@@ -12,6 +12,7 @@ from femhjb.fem.geometry import Geometry
 from femhjb.fem.linear import System
 from femhjb.fem.space import Space
 from femhjb.fem.stepping import DIAGONAL
+from femhjb.fokker_planck.stationary import lift
 from femhjb.hjb.continuation import solve_by_continuation
 from femhjb.hjb.horizon import step_back
 from femhjb.hjb.relaxation import Relaxed
@@ -138,7 +139,8 @@ class Level:
         if self.setting.problem.horizon is None:
             shift = float(np.median(best.value.values[self.inside(best.value.space)]))
             guess = replace(guess, values=guess.values - shift, offset=guess.offset + shift)
-        potential = None if start is None else (space, start[0].transfer(start[1], space, parents))
+        grown = geometry.volumes.sum() > 1.01 * self.geometry.volumes.sum()
+        potential = None if start is None or grown else (space, lift(*start, space, parents))
         return Level(self.setting, geometry, tol, guess, best.scheme.viscosity, potential)
 
     def holding(self, low: Solved, high: Solved, radius: float | None = None) -> "Level":

@@ -104,16 +104,14 @@ def needed_radius(level: Level, tol: float) -> float:
                 dynamics_of(level.low).slope.mean(axis=1)[:, cell] * geometry.normals[:, facet, cell]
             ).sum() <= 0:
                 return ball.radius
-        potential = low_potential(level, tol)
+        potential = low_potential(level, 0.7 * tol, prune=True)
     except (InputError, NewtonError):
         return ball.radius
     distances = ball.distances(level.spaces[0].points).ravel()
     order = np.argsort(-distances)
     held = distances[order[np.searchsorted(np.cumsum(potential.masses.ravel()[order]), tol / 2)]]
 
-    wells = find_wells(
-        geometry.mesh, potential.values[: geometry.mesh.nvertices], 0.5, potential.dynamics.may_rest
-    )
+    wells = find_wells(geometry.mesh.t, potential.values[: geometry.mesh.nvertices], 0.5)
     within = ball.distances(geometry.mesh.p[:, wells.floors]) <= max(1, held)
     linking = (wells.groups & within).any(axis=1) & (~wells.groups & within).any(axis=1)
     return ball.radius * max(

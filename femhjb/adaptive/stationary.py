@@ -1,6 +1,8 @@
 """The stationary density on a level, its error in total variation, and where on the mesh that arises."""
 
 import math
+import os
+from contextlib import suppress
 from dataclasses import dataclass
 
 import numpy as np
@@ -10,13 +12,17 @@ from femhjb.adaptive.loop import Verdict
 from femhjb.adaptive.value import assess_value
 from femhjb.arrays import Array
 from femhjb.fem.geometry import Geometry
+from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.newton import NewtonError
+from femhjb.fem.space import Space
 from femhjb.fokker_planck.dynamics import Dynamics
-from femhjb.fokker_planck.stationary import Potential, doubts, solve_potential
+from femhjb.fokker_planck.stationary import Potential, doubts, least_values, lift, masses_of, solve_potential
 from femhjb.hjb.relaxation import mean_diagonal
 from femhjb.hjb.value import ValueFunction
 
 __all__ = ["StationaryLaw", "assess_density", "dynamics_of", "low_potential"]
+
+_LOW_ORDER = 0.03  # the relative error of an edge flux's departure from equilibrium
 
 
 @dataclass(frozen=True, eq=False)
@@ -35,9 +41,9 @@ class StationaryLaw:
     def log(self, points: Array, cells: Array) -> Array:
         space = self.value.space
         temperature = mean_diagonal(self.value.response(points, cells).diffusion)
-        return -space.interpolate(self.potential[space.dofs], points, cells) - np.log(temperature).reshape(
-            points.shape[1:]
-        )
+        local = self.potential[space.dofs]
+        potential = np.maximum(space.interpolate(local, points, cells), least_values(local)[cells])
+        return -potential - np.log(temperature).reshape(points.shape[1:])
 
     def velocity(self, points: Array, cells: Array) -> Array:
         """drift + D∇u − β div A"""
@@ -60,63 +66,55 @@ def dynamics_of(solved: Solved) -> Dynamics:
     return Dynamics(scheme.space, drift, diffusion, scheme.whole_space)
 
 
-def low_potential(level: Level, tol: float) -> Potential:
-    """The density at the lower degree. It is kept on the level, with its tolerance."""
+def low_potential(level: Level, tol: float, prune: bool = False) -> Potential:
+    """The density at the lower degree, which is kept on the level. See `solve_potential` for ``prune``."""
     known, accuracy = level.notes.get("low potential", (None, math.inf))
-    if accuracy > tol:
-        space, start = level.spaces[0], level.notes.get("potential", level.potential_guess)
-        dynamics = known.dynamics if known else dynamics_of(level.low)
-        try:
-            known = solve_potential(dynamics, start and start[0].transfer(start[1], space), 0.05 * tol)
-        except NewtonError:
-            if start is None:
-                raise
-            known = solve_potential(dynamics, None, 0.05 * tol)
-        level.notes.update({"low potential": (known, tol), "potential": (space, known.values)})
+    if accuracy > tol or not (prune or known.complete):
+        start = level.notes.get("potential", level.potential_guess)
+        known = _potential(known.dynamics if known else dynamics_of(level.low), start, 0.3 * tol, prune)
+        level.notes["low potential"] = known, tol
+        _hand_on(level, known)
     return known
 
 
 def assess_density(level: Level, tol: float) -> Verdict[StationaryLaw | None]:
     """Compare the densities of the two degrees, each under the policy of its own value function."""
-    space = level.spaces[1]
-    try:
-        if level.low.scheme.viscosity or level.high.scheme.viscosity:
-            raise NewtonError("the mesh is too coarse for the value function")
-        low = low_potential(level, tol)
-        lifted = level.spaces[0].transfer(low.values, space)
-        high = solve_potential(dynamics_of(level.high), lifted, 1e-3 * tol, 0.01)
-    except NewtonError:
-        level.notes.pop("potential", None)
+    if level.low.scheme.viscosity or level.high.scheme.viscosity:
         return Verdict(None, math.inf, assess_value(level, tol).indicators)
-    level.notes["potential"] = space, high.values
+    space, low = level.spaces[1], low_potential(level, tol, prune=True)
+    high = _potential(dynamics_of(level.high), (level.spaces[0], low.values), 0.1 * tol, prune=True)
+    _hand_on(level, high)
 
+    lifted = lift(level.spaces[0], low.values, space)
     coarse = level.low.value.relaxed_samples(level.high.scheme.hamiltonian(), space).response.diffusion
-    warming = np.log(mean_diagonal(coarse).reshape(space.weights.shape) / high.dynamics.temperature)
-    change = (lifted - high.values)[space.dofs]
-    logarithms = np.log(high.masses + 1e-300) - space.sample(change) - warming
-    others = np.exp(logarithms - logarithms.max())
+    warming = mean_diagonal(coarse).reshape(space.weights.shape) / high.dynamics.temperature
+    others = masses_of(high.dynamics, lifted) / warming
     difference = high.masses - others / others.sum()
     doubtful = doubts(high.values, lifted - high.values, high.wells.floors)
-    error = float(abs(difference).sum() / 2 + doubtful.sum())
 
     # An error in a cell shows in the mass there, and in the mass of all that lies beyond it.
     goal = high.masses * np.sign(difference) / 2
     goal[:, space.node_cells[high.wells.floors]] += space.rule.weights[:, None] * doubtful
-    dual = high.sensitivity(goal - goal.sum() * high.masses)
-    carried = (space.weights * np.einsum("iqc,iqc->qc", dual, space.sample(space.gradient(change)))).sum(
-        axis=0
-    )
-    own = space.sample(change - space.element.projection(1) @ change) + warming
-    leverage = (space.weights * np.linalg.norm(dual, axis=0)).sum(axis=0) / space.geometry.widths
-    shares = (high.masses * np.minimum(abs(own), 1)).sum(axis=0) / 2 + abs(carried)
-    shares += 0.1 * leverage * space.surplus(change, level.spaces[0].degree - 1)
+    change = (lifted - high.values)[space.dofs]
+    carried, unresolved = high.influence(goal - goal.sum() * high.masses, change)
+    own = space.sample(change - space.element.projection(1) @ change) + np.log(warming)
+    shares = (high.masses * np.minimum(abs(own), 1)).sum(axis=0) / 2 + carried + _LOW_ORDER * unresolved
+    error = float(abs(difference).sum() / 2 + doubtful.sum() + _LOW_ORDER * unresolved.sum())
+    if os.environ.get("DBG"): print(f"\n tv {abs(difference).sum()/2:.0e} doubt {doubtful.sum():.0e} unres {unresolved.sum():.0e} carried {carried.sum():.0e} shares {shares.sum():.0e} mean {(high.masses*space.points[0]).sum():.7f}")
 
-    growth = 1.0
-    if (
-        level.setting.ball is not None
-        and high.masses[:, space.geometry.on_boundary.any(axis=0)].sum() > 0.1 * tol
-    ):
-        growth = 1.4
+    escapes = level.setting.ball and high.masses[:, space.geometry.on_boundary.any(axis=0)].sum() > 0.1 * tol
     solved, potential = (level.high, high) if level.answer is level.high else (level.low, low)
     law = StationaryLaw(solved.value, potential.values, potential.dynamics.bending)
-    return Verdict(law, error if solved is level.high else 2 * error, shares, additive=True, growth=growth)
+    return Verdict(law, error if solved is level.high else 2 * error, shares, True, 1.4 if escapes else 1.0)
+
+
+def _potential(dynamics: Dynamics, start: tuple[Space, Array] | None, tol: float, prune: bool) -> Potential:
+    if start is not None:
+        with suppress(NewtonError, LinearSolveError):
+            return solve_potential(dynamics, lift(*start, dynamics.space), tol, prune)
+    return solve_potential(dynamics, None, tol, prune)
+
+
+def _hand_on(level: Level, potential: Potential) -> None:
+    """Leave u as the start for finer meshes, unless they have to judge afresh which wells hold no mass."""
+    level.notes["potential"] = (potential.dynamics.space, potential.values) if potential.complete else None

@@ -24,24 +24,22 @@ class LinearSolveError(ArithmeticError):
 class System:
     """The sum of cell matrices ``(cells, n, n)``, made ready for many solves.
 
-    The unknowns at the nodes ``fixed``, which lie on the boundaries of cells, take the value of the
-    load there.
+    The unknowns at the nodes ``fixed`` take the value of the load there; their rows in ``matrices``
+    are overwritten. If row i has been divided by exp(``row_scales[i]``), the coarse level undoes that.
     """
 
-    def __init__(self, space: Space, matrices: Array, fixed: Array | None = None) -> None:
+    def __init__(self, space: Space, matrices: Array, fixed: Array | None = None, row_scales: Array | None = None) -> None:
         self.space, self._pattern = space, pattern_of(space)
         outer = self._pattern.outer
         if not np.isfinite(matrices.sum()):
             raise LinearSolveError("the matrix is not finite")
-        self._fixed = np.zeros(self._pattern.size, bool)
+        held = np.zeros(space.size, bool)
         if fixed is not None and fixed.size:
-            self._fixed[fixed] = True
-            matrices = matrices.copy()
-            cell, node = np.nonzero(self._fixed[self._pattern.dofs])
+            held[fixed] = True
+            node, cell = np.nonzero(held[space.dofs])
+            numbers = space.dofs[node, cell]
             matrices[cell, node] = 0
-            matrices[cell, node, node] = (
-                1 / np.bincount(self._pattern.dofs[cell, node])[self._pattern.dofs[cell, node]]
-            )
+            matrices[cell, node, node] = 1 / np.bincount(numbers)[numbers]
 
         # Static condensation of [[A, B], [C, D]], where D couples the nodes inside a cell.
         self._inner = invert(matrices[:, outer:, outer:])
@@ -54,10 +52,12 @@ class System:
         if space.dim < 3 or matrix.shape[0] <= _DIRECT_IN_3D or space.degree == 1:
             self._solver = _Direct(matrix)
         else:
-            self._solver = _TwoLevel(space, matrix, entries, self._fixed)
+            self._solver = _TwoLevel(space, matrix, entries, held[: self._pattern.size], row_scales)
 
     def solve(self, load: Array, accuracy: float = 1e-10, transposed: bool = False) -> Array:
         """The solution for one load ``(size,)``. An iteration stops at the relative ``accuracy``."""
+        if not np.isfinite(load.sum()):
+            raise LinearSolveError("the load is not finite")
         pattern = self._pattern
         inner, reduce, extend = self._inner, self._reduce, self._extend
         if transposed:
@@ -94,7 +94,7 @@ class _Direct:
 class _TwoLevel:
     """GMRES, preconditioned by a solve on linear elements and then on each cell's own nodes."""
 
-    def __init__(self, space: Space, matrix: sparse.csr_array, entries: Array, fixed: Array) -> None:
+    def __init__(self, space: Space, matrix: sparse.csr_array, entries: Array, fixed: Array, row_scales: Array | None) -> None:
         pattern = pattern_of(space)
         self._matrix, self._dofs = matrix, pattern.dofs
         self._rescue: _Direct | None = None
@@ -115,7 +115,11 @@ class _TwoLevel:
         vertex, hats = space.mesh.t[corner, cells[node]], hats[node, corner]
         used, vertex = np.unique(vertex, return_inverse=True)
         self._prolong = sparse.csr_array((hats, (node, vertex)), shape=(pattern.size, used.size))
-        self._restrict = self._prolong.T.tocsr()
+        if row_scales is not None:
+            largest = np.full(used.size, -np.inf)
+            np.maximum.at(largest, vertex, row_scales[node])
+            hats = hats * np.exp(row_scales[node] - largest[vertex])
+        self._restrict = sparse.csr_array((hats, (vertex, node)), shape=(used.size, pattern.size))
         self._pushed = matrix @ self._prolong
         coarse = self._restrict @ self._pushed
         self._coarse = _factorise(coarse + sparse.diags_array(1e-12 * coarse.diagonal()))

@@ -59,19 +59,17 @@ def newton(
         while True:
             with np.errstate(over="ignore", invalid="ignore"):
                 residual, linearise = equation(values)
-            if not np.isfinite(residual).all():
-                raise NewtonError("the iteration diverged")
             size = np.inf
             if jacobian is not None:
                 step = jacobian.solve(residual, _LINEAR_ACCURACY)
                 size = norm(step, values)
-            if jacobian is None or (size > _REUSE * previous and size > 0.1 * tolerance):
+            if jacobian is None or not size <= max(_REUSE * previous, 0.1 * tolerance):
                 if built == most:
                     raise NewtonError(f"steps were still {previous:.1e} after {most} Jacobians")
                 jacobian, built = linearise(), built + 1
                 step = jacobian.solve(residual, _LINEAR_ACCURACY)
                 size = norm(step, values)
-                if size > _RUNAWAY * shortest:
+                if not size < _RUNAWAY * shortest:
                     raise NewtonError("the iteration diverged")
                 shortest, stalled = min(size, shortest), 0 if size < 0.9 * shortest else stalled + 1
                 if stalled == _PATIENCE:

@@ -1,5 +1,6 @@
 """A diffusion's coefficients at the quadrature points, in the form that the Fokker-Planck equation takes."""
 
+from copy import copy
 from functools import cached_property
 
 import numpy as np
@@ -7,6 +8,9 @@ import numpy as np
 from femhjb.arrays import Array, Selection
 from femhjb.errors import InputError
 from femhjb.fem.assembly import Operator, cell_matrices, stiffness_matrices
+from femhjb.fem.geometry import Geometry
+from femhjb.fem.lattice import lattice
+from femhjb.fem.meshes import simplex_mesh
 from femhjb.fem.space import Space
 from femhjb.problems.validation import COORDINATES, described
 
@@ -39,6 +43,57 @@ class Dynamics:
             self.bending = space.fit(np.array([space.divergence(row) for row in smooth]))
             self.slope += space.sample(self.bending)
 
+    @cached_property
+    def edges(self) -> Array:
+        """The two nodes of each edge between neighbouring nodes, ``(2, e, cells)``."""
+        return self.space.dofs[lattice(self.space.element).ends]
+
+    @cached_property
+    def rises(self) -> Array:
+        """ψ = ∫ A⁻¹b·dl along each edge, ``(e, cells)``."""
+        space, edges = self.space, lattice(self.space.element)
+        force = np.einsum("iac,iqc->aqc", space.geometry.jacobian, self.inverse_times(self.slope))
+        local = space.fit(force)
+        means = edges.means @ local
+        # Where polynomials cannot follow b they overshoot, which would dig wells that are not there.
+        rough = np.flatnonzero(space.surplus(local, space.degree - 1).max(axis=0) > 0.01 * abs(force).max(axis=(0, 1)))
+
+        def bounded(samples: Array) -> Array:
+            return space.fit(samples).clip(samples.min(axis=-2, keepdims=True), samples.max(axis=-2, keepdims=True))
+
+        temperature = self.temperature[:, rough]
+        local = bounded(force[..., rough] * temperature) / np.exp(bounded(np.log(temperature)))
+        means[..., rough] = (local[:, edges.ends[0]] + local[:, edges.ends[1]]) / 2
+        return np.einsum("ae,aec->ec", edges.steps, means)
+
+    @cached_property
+    def conductances(self) -> Array:
+        """The weight of each edge in ∫ A∇u·∇w, ``(e, cells)``. Obtuse angles would make some negative."""
+        geometry, metric = self.space.geometry, self.space.geometry.metric
+        if self.shape is not None:
+            mean = self.space.rule.weights @ self.shape
+            metric = np.einsum("aic,ijc,bjc->abc", geometry.inverse, mean, geometry.inverse)
+        weights = np.tensordot(lattice(self.space.element).weights, metric * geometry.volumes, ([0, 1], [0, 1]))
+        return np.maximum(weights, 1e-4 * weights.mean(axis=0))
+
+    @property
+    def may_rest(self) -> Array:
+        """Whether mass can gather at each vertex: not on a boundary that only cuts off the whole space."""
+        allowed = np.ones(self.space.mesh.nvertices, bool)
+        allowed[self.space.mesh.boundary_nodes()] = not self.whole_space
+        return allowed
+
+    def within(self, cells: Array) -> "Dynamics":
+        """The same coefficients on some of the cells, with the mesh of those alone."""
+        part, mesh = copy(self), self.space.mesh
+        vertices, numbers = np.unique(mesh.t[:, cells], return_inverse=True)
+        part.space = Space(Geometry(simplex_mesh(mesh.p[:, vertices], numbers.reshape(-1, cells.size))), self.space.degree)
+        for name, array in vars(self).items():
+            if isinstance(array, np.ndarray):
+                setattr(part, name, array.take(cells, axis=-1))
+        vars(part).pop("edges", None)
+        return part
+
     def times(self, vectors: Array, cells: Selection = slice(None)) -> Array:
         """A times samples ``(dim, q, cells)``."""
         return vectors if self.shape is None else (self.shape[..., cells] * vectors).sum(axis=1)
@@ -64,13 +119,6 @@ class Dynamics:
                 for e, row in zip(axes, self.shape, strict=True)
             ),
         )
-
-    @cached_property
-    def may_rest(self) -> Array:
-        """Whether mass can gather at each vertex: not on a boundary that only cuts off the whole space."""
-        allowed = np.ones(self.space.mesh.nvertices, bool)
-        allowed[self.space.mesh.boundary_nodes()] = not self.whole_space
-        return allowed
 
     @cached_property
     def _inverse(self) -> Array:

@@ -1,102 +1,136 @@
-"""The stationary Fokker-Planck equation, solved for the logarithm of the density.
+"""The stationary density p = exp(−u)/β, found as its potential u.
 
-Write the diffusion as βA with tr A = d, and the density as p = exp(−u)/β. The current is then −exp(−u) F,
-
-    F = b − A∇u,        b = div A − drift/β,        div F − ∇u·F = 0,
-
-with F·n = 0 on the boundary. So p is positive by construction, and u is as smooth and as tame as a
-landscape, however steeply p falls. The equation is tested with streamline-upwinded elements.
-
-That alone would lose the weights of deep wells, since the least error inside a well outweighs the
-flux over its barrier. So each well gets a source of unknown strength that takes up this error, and
-in return the flux over the rim of each group of wells is made to vanish. These balances involve only
-the cells on a rim, each scaled by its own pass, so no barrier is too high.
+So p is positive by construction, and u is as tame as a landscape however steeply p falls. The least
+action gives a first u. Each pass then solves the linear equation for w = βp·exp(u) and takes ln w from u:
+the first with edge fluxes alone, the others at high order in every cell that resolves exp(−u).
+Far above every pass that matters, u is left at the least action.
 """
 
-from collections.abc import Callable
+import math
+import os
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
-from scipy import sparse
 
 from femhjb.arrays import Array
-from femhjb.fem.assembly import Operator, cell_loads, cell_matrices
-from femhjb.fem.linear import System, invert
-from femhjb.fem.newton import newton
-from femhjb.fem.quadrature import barycentric
+from femhjb.fem.assembly import Operator, cell_loads
+from femhjb.fem.lattice import lattice
+from femhjb.fem.newton import NewtonError
 from femhjb.fem.space import Space
+from femhjb.fokker_planck.action import least_action
+from femhjb.fokker_planck.balance import Balance
 from femhjb.fokker_planck.dynamics import Dynamics
-from femhjb.fokker_planck.rims import Rims
+from femhjb.fokker_planck.fluxes import steepness
 from femhjb.fokker_planck.wells import Wells, find_wells
 
-__all__ = ["Potential", "doubts", "solve_potential"]
+__all__ = ["Potential", "doubts", "least_values", "lift", "masses_of", "solve_potential"]
 
-_DEEP = 3.0  # the rise of u over which a well gets a balance of its own
-_TAIL = (
-    8.0  # the fall of ln p, past the tolerance, over which the equation fades to its part that is linear in u
-)
-import os
-
-_PECLET = float(os.environ.get("PE", 1))
-_CAPTURE = float(os.environ.get("CAP", 4))
-_SHIFT = 1e-5  # makes the Jacobian regular, in units of one over the density's variance
+_RESOLVED = float(os.environ.get("RS", 2))  # the greatest `steepness` of a cell that is solved at high order
+_SMALLEST_FACTOR = 1e-6  # a smaller w is lost in the error of the solve, and is left for the next pass
+_MOST_PASSES = 25
 
 
 @dataclass(frozen=True, eq=False)
 class Potential:
-    """The nodal ``values`` of u, with its wells and the last Jacobian."""
+    """The nodal ``values`` of u. ``complete`` says that no well was left at the least action."""
 
     dynamics: Dynamics
     values: Array
-    wells: Wells
-    jacobian: "_Bordered"
+    complete: bool
+    _cells: Array
+    _resolved: Array
+    _balance: Balance
 
     @cached_property
     def masses(self) -> Array:
         """The probability that belongs to each quadrature point, ``(q, cells)``."""
-        return _masses(self.dynamics, self.values)
+        return masses_of(self.dynamics, self.values)
 
-    def sensitivity(self, goal: Array) -> Array:
-        """Samples ``(dim, q, cells)`` of G such that a change δb changes Σ goal·u by ∫ G·δb.
+    @cached_property
+    def wells(self) -> Wells:
+        """The wells of u on the mesh's vertices."""
+        mesh = self.dynamics.space.mesh
+        return find_wells(mesh.t, self.values[: mesh.nvertices], 3.0)
 
-        ``goal`` is given at the quadrature points and adds up to zero.
+    def influence(self, goal: Array, errors: Array) -> tuple[Array, Array]:
+        """What each cell adds to the error of Σ goal·u, for a ``goal`` (q, cells) that adds up to zero.
+
+        The first part comes from ``errors`` in u's local values, as they are carried on to the cells
+        beyond. The second comes from the low order of edge fluxes, in the cells that use them.
         """
-        space = self.dynamics.space
-        dual = self.jacobian.solve_transposed(space.add_up(cell_loads(space, Operator(goal))))[space.dofs]
-        slope = space.sample(space.gradient(self.values[space.dofs]))
-        return space.sample(space.gradient(dual)) + space.sample(dual) * slope
+        part, cells = self._balance.dynamics, self._cells
+        leverages = self._balance.leverages(part.space.add_up(cell_loads(part.space, Operator(goal[:, cells]))))
+        first, second = lattice(part.space.element).ends
+        local, errors = self.values[self.dynamics.space.dofs[:, cells]], errors[:, cells]
+        carried, coarse = np.zeros((2, goal.shape[1]))
+        changes = leverages * (errors[second] - errors[first])
+        carried[cells] = abs(changes.sum(axis=0)) + 0.1 * abs(changes).sum(axis=0)
+        currents = np.minimum(abs(part.rises - (local[second] - local[first])), 1)
+        coarse[cells] = ~self._resolved * (abs(leverages) * currents).sum(axis=0)
+        return carried, coarse
 
 
-def solve_potential(
-    dynamics: Dynamics, guess: Array | None, tolerance: float, reduction: float = 0.0
-) -> Potential:
-    """Solve for u to a tolerance in total variation, from the nodal values ``guess`` if there are any."""
-    space = dynamics.space
-    values = _fitted_potential(dynamics) if guess is None else guess
-    wells = _wells(dynamics, values)
-    if guess is None:
-        residual, linearise = _Equation(dynamics, wells, True)(np.r_[values, np.zeros(wells.floors.size)])
-        values = values - linearise().solve(residual, 1e-3)[: space.size]
-        wells = _wells(dynamics, values)
+def solve_potential(dynamics: Dynamics, guess: Array | None, tolerance: float, prune: bool = False) -> Potential:
+    """Solve for u to a tolerance in total variation, from the nodal values ``guess`` if there are any.
 
-    def norm(step: Array, current: Array) -> float:
-        change = space.sample(step[space.dofs])
-        masses = _masses(dynamics, current) + _masses(dynamics, current - step)
-        moved = (masses * abs(change - (masses * change).sum() / 2)).sum() / 4
-        return float(moved + doubts(current - step, step, wells.floors).sum())
+    With ``prune``, wells that cannot hold any mass, and the passes to them, are left at the least action.
+    """
+    space, rarity = dynamics.space, min(-math.log(tolerance), 25)
+    values = least_action(dynamics) if guess is None else guess - guess.min()
+    wells = find_wells(dynamics.edges.reshape(2, -1), values, 3.0)
+    floors, passes = values[wells.floors[1:]], values[wells.passes]
+    contenders = (floors < rarity + 10 + 0.15 * passes) | (not prune)
+    edge = 1.1 * passes[contenders].max(initial=0) + rarity + 6
+    while True:
+        active = values[space.dofs].min(axis=0) < edge
+        cells = np.flatnonzero(active)
+        part = dynamics if active.all() else dynamics.within(cells)
+        nodes = part.space.gather(space.dofs[:, cells])
+        on_border = np.isin(nodes, space.dofs[:, ~active])
+        found, resolved, balance = _settle(part, values[nodes], np.flatnonzero(on_border), guess is None, tolerance)
+        beside_border = part.edges[:, on_border[part.edges].any(axis=0)]
+        if found[beside_border].min(initial=np.inf) - found.min() > rarity - 3:
+            values[nodes] = found
+            return Potential(dynamics, values - values.min(), bool(contenders.all()), cells, resolved, balance)
+        edge *= 2
 
-    for _ in range(3):
-        start = np.r_[values - values[wells.floors[0]], np.zeros(wells.floors.size)]
-        root = newton(_Equation(dynamics, wells), start, norm, tolerance, reduction=reduction, most=10)
-        values, used = root.values[: space.size], wells
-        wells = _wells(dynamics, values)
-        if (
-            np.unique(used.labels[_wells(dynamics, values, 1.5 * _DEEP).floors], return_counts=True)[1].max()
-            == 1
-        ):
-            break
-    return Potential(dynamics, values, wells, root.jacobian)
+
+def _settle(
+    dynamics: Dynamics, values: Array, border: Array, rough: bool, tolerance: float
+) -> tuple[Array, Array, Balance]:
+    """Make passes until u is found. Also returns which cells were resolved, and the last system."""
+    space, dofs = dynamics.space, dynamics.space.dofs
+    unruly = np.zeros(space.geometry.cells, bool)
+    for _ in range(_MOST_PASSES):
+        resolved = (steepness(dynamics, values[dofs]) < _RESOLVED) & ~unruly & (not rough)
+        balance = Balance(dynamics, values, resolved, border)
+        factors = balance.solve()
+        # High order does not keep w positive. Where it fails to, the cell goes back to edge fluxes.
+        local = factors[dofs]
+        failed = resolved & (local.min(axis=0) < 0.02 * abs(local).max(axis=0))
+        unruly |= failed
+        factors[dofs[:, failed]] = np.median(local[:, failed], axis=0)
+        step = np.log(np.maximum(factors, _SMALLEST_FACTOR))
+        values = values - step
+
+        # What a pass leaves is of second order in how much its step varies within resolved cells.
+        masses, variation = masses_of(dynamics, values).sum(axis=0), np.ptp(step[dofs], axis=0)
+        means = step[dofs].mean(axis=0)
+        left = masses @ (resolved * np.minimum(0.1 * variation**2 + failed, 1) + 0.02 * abs(means - masses @ means))
+        level = values[balance.wells.passes].max(initial=values.min()) + min(-math.log(tolerance), 25)
+        unfinished = (values[abs(step) > -0.99 * math.log(_SMALLEST_FACTOR)] < level).any()
+        if os.environ.get("DBG"): print(f" [w{balance.wells.floors.size} {resolved.sum()}/{resolved.size} f{failed.sum()} {abs(step).max():.0f} {left:.0e}{'c'*int(unfinished)}]",end="")
+        if not (rough or unfinished) and left < tolerance:
+            return values, resolved, balance
+        rough = rough and unfinished
+    raise NewtonError("the density did not settle")
+
+
+def lift(space: Space, values: Array, target: Space, parents: Array | None = None) -> Array:
+    """`Space.transfer` for u, which keeps to `least_values`."""
+    cells = target.node_cells if parents is None else parents[target.node_cells]
+    return np.maximum(space.transfer(values, target, parents), least_values(values[space.dofs])[cells])
 
 
 def doubts(values: Array, errors: Array, floors: Array) -> Array:
@@ -106,90 +140,15 @@ def doubts(values: Array, errors: Array, floors: Array) -> Array:
     return np.exp(np.minimum(values[lowest] - values[floors] + 5 * doubt, 0)) * np.clip(doubt - 1, 0, 1)
 
 
-def _masses(dynamics: Dynamics, values: Array) -> Array:
-    potential = dynamics.space.sample(values[dynamics.space.dofs])
-    masses = dynamics.space.weights / dynamics.temperature * np.exp(potential.min() - potential)
+def least_values(local: Array) -> Array:
+    """A floor for u in each cell, so that a polynomial's undershoot in a steep tail is not taken for mass."""
+    lowest = local.min(axis=0)
+    return (lowest + lowest.min()) / 2 - 5
+
+
+def masses_of(dynamics: Dynamics, values: Array) -> Array:
+    """The probability that belongs to each quadrature point, for the nodal ``values`` of u."""
+    space, local = dynamics.space, values[dynamics.space.dofs]
+    potential = np.maximum(space.sample(local), least_values(local))
+    masses = space.weights / dynamics.temperature * np.exp(np.maximum(potential.min() - potential, -600))
     return masses / masses.sum()
-
-
-def _wells(dynamics: Dynamics, values: Array, depth: float = _DEEP) -> Wells:
-    mesh = dynamics.space.mesh
-    return find_wells(mesh, values[: mesh.nvertices], depth, dynamics.may_rest)
-
-
-def _fitted_potential(dynamics: Dynamics) -> Array:
-    """The u whose gradient is relatively closest to b. It has the drift's wells and passes."""
-    space, slope = dynamics.space, dynamics.inverse_times(dynamics.slope)
-    weights = 1 / ((slope**2).sum(axis=0).mean(axis=0) + 1 / space.geometry.widths**2)
-    matrices = dynamics.stiffness(isotropic=True) * weights[:, None, None]
-    load = space.add_up(cell_loads(space, Operator(gradient=space.weights * weights * slope)))
-    pin = space.mesh.t[:1, weights.argmax()]
-    load[pin] = 0
-    return System(space, matrices, pin).solve(load, 1e-4)
-
-
-class _Equation:
-    """The residual of u and of the wells' sources: one entry for each node, then one for each well."""
-
-    def __init__(self, dynamics: Dynamics, wells: Wells, linear: bool = False) -> None:
-        self.dynamics, self.wells, self.linear = dynamics, wells, linear
-        space = self.space = dynamics.space
-        loads = (space.rule.tables[0].T * space.rule.weights) @ barycentric(space.rule.points).T
-        nodes, basins = np.broadcast_arrays(space.dofs[:, None], wells.labels[space.mesh.t][None])
-        entries = loads[:, :, None] * space.geometry.volumes
-        self.sources = sparse.csr_array(
-            (entries.ravel(), (basins.ravel(), nodes.ravel())), shape=(wells.floors.size, space.size)
-        )
-        self.rims: Rims | None = None
-
-    def __call__(self, unknowns: Array) -> tuple[Array, Callable[[], "_Bordered"]]:
-        dynamics, space, wells = self.dynamics, self.space, self.wells
-        values, strengths = unknowns[: space.size], unknowns[space.size :]
-        local = values[space.dofs]
-        gradient = space.sample(space.gradient(local))
-        flow = dynamics.slope - dynamics.times(gradient)
-        spacing = space.geometry.widths / (2 * space.degree)
-        if self.linear:
-            gradient = dynamics.inverse_times(dynamics.slope)
-            speed = np.linalg.norm(dynamics.slope, axis=0) + 1e-150
-            carrier = dynamics.slope * np.minimum(1, _PECLET / (spacing * speed))
-            reaction = np.einsum("iqc,iqc->qc", gradient, flow) * np.minimum(1, _PECLET / (spacing * speed))
-        else:
-            product = np.einsum("iqc,iqc->qc", gradient, flow)
-            square = ((dynamics.slope - flow) ** 2 + flow**2).sum(axis=0) + 1e-300
-            share = np.minimum(1, _PECLET / (spacing * np.sqrt(square)))
-            reaction = share * product
-            carrier = (dynamics.slope - 2 * flow) * (share - (share < 1) * reaction / square)
-        loads = cell_loads(space, Operator(space.weights * reaction, space.weights * flow))
-
-        @cache
-        def factorise() -> tuple[System, Array]:
-            masses = _masses(dynamics, values)
-            mean = np.einsum("qc,iqc->i", masses, space.points)[:, None, None]
-            variance = (masses * (((space.points - mean) ** 2).sum(axis=0) + spacing**2)).sum()
-            transport = (Operator(space.weights), Operator(_SHIFT / variance, carrier))
-            system = System(space, cell_matrices(space, transport) + dynamics.stiffness())
-            return system, np.array([system.solve(row, 1e-7) for row in self.sources.toarray()])
-
-        rims = self.rims = self.rims or Rims(dynamics, wells, factorise()[1])
-        balances, derivatives = rims.balances(values, flow)
-        residual = -np.r_[space.add_up(loads) + strengths @ self.sources, 0, balances]
-        return residual, lambda: _Bordered(*factorise(), derivatives())
-
-
-class _Bordered:
-    """The matrix [[K, −S], [B, 0]] of the equation K, the wells' sources S and the balances B, given K⁻¹S."""
-
-    def __init__(self, system: System, responses: Array, rows: sparse.csr_array) -> None:
-        self._system, self._responses, self._rows = system, responses, rows
-        self._inverse = invert(rows @ responses.T)
-
-    def solve(self, load: Array, accuracy: float) -> Array:
-        size = self._responses.shape[1]
-        free = self._system.solve(load[:size], 1e-3 * accuracy)
-        strengths = self._inverse @ (load[size:] - self._rows @ free)
-        return np.r_[free + strengths @ self._responses, strengths]
-
-    def solve_transposed(self, load: Array) -> Array:
-        multipliers = (self._responses @ load) @ self._inverse
-        return self._system.solve(load - multipliers @ self._rows, 1e-3, transposed=True)

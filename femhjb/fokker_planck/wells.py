@@ -3,7 +3,6 @@
 from typing import NamedTuple
 
 import numpy as np
-from skfem import Mesh
 
 from femhjb.arrays import Array
 
@@ -27,11 +26,11 @@ class Wells(NamedTuple):
     """The vertex at which each group is flooded, ``(m − 1,)``."""
 
 
-def find_wells(mesh: Mesh, heights: Array, depth: float, allowed: Array | None = None) -> Wells:
+def find_wells(cells: Array, heights: Array, depth: float, allowed: Array | None = None) -> Wells:
     """The wells at least ``depth`` below their pass, whose floor is an ``allowed`` vertex. Others drain into these."""
     order = np.argsort(heights, kind="stable")
     ranks = np.argsort(order)  # vertices are renumbered by height
-    cells = ranks[mesh.t]
+    cells = ranks[getattr(cells, "t", cells)]
     drains = np.arange(order.size)
     np.minimum.at(drains, cells, cells.min(axis=0)[None].repeat(len(cells), axis=0))
     while not np.array_equal(drains, further := drains[drains]):

@@ -1,0 +1,48 @@
+"""The small simplices between an element's nodes, and their edges."""
+
+from functools import cache
+from itertools import permutations, product
+from typing import NamedTuple
+
+import numpy as np
+
+from femhjb.arrays import Array
+from femhjb.fem.element import Lagrange
+from femhjb.fem.quadrature import simplex_rule
+
+__all__ = ["Lattice", "lattice"]
+
+
+class Lattice(NamedTuple):
+    """The e edges of Freudenthal's subdivision of the reference cell."""
+
+    ends: Array
+    """The two nodes of each edge, ``(2, e)``."""
+    steps: Array
+    """From the first end to the second, ``(dim, e)``."""
+    means: Array
+    """The matrix ``(e, n)`` from nodal values to their mean along each edge."""
+    weights: Array
+    """``(dim, dim, e)``. For linear elements on the small simplices, the mean of G∇u·∇w over the cell
+    is Σ (G:weights) Δu Δw, where Δ is the difference along an edge."""
+
+
+@cache
+def lattice(element: Lagrange) -> Lattice:
+    dim = element.dim
+    numbers = {tuple(index[:0:-1].cumsum()): node for node, index in enumerate(element.indices)}
+    totals = np.zeros((element.size, element.size, dim, dim))
+    linked = np.zeros((element.size, element.size), bool)
+    for corner, order in product(product(range(element.degree), repeat=dim), permutations(range(dim))):
+        path = np.cumsum([corner, *np.eye(dim, dtype=int)[list(order)]], axis=0)
+        nodes = [numbers.get(tuple(point), -1) for point in path]
+        if min(nodes) >= 0:
+            affine = np.vstack([np.ones(dim + 1), element.nodes[:, nodes]])
+            slopes = np.linalg.inv(affine)[:, 1:]
+            totals[np.ix_(nodes, nodes)] -= abs(np.linalg.det(affine)) * np.einsum("ia,jb->ijab", slopes, slopes)
+            linked[np.ix_(nodes, nodes)] = True
+    first, second = np.nonzero(np.triu(linked, 1))
+    steps = element.nodes[:, second] - element.nodes[:, first]
+    (shares,), weights = simplex_rule(1, element.degree // 2 + 1)
+    means = sum(weight * element.basis(element.nodes[:, first] + share * steps) for share, weight in zip(shares, weights, strict=True))
+    return Lattice(np.array([first, second]), steps, np.asarray(means), totals[first, second].transpose(1, 2, 0))

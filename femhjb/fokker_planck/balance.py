@@ -1,0 +1,79 @@
+"""The stationary equation as a linear system in which the weights of deep wells are not lost.
+
+Inside a deep well, rounding outweighs the whole flux over the barrier. So w is pinned at the floor of
+each well, and the equation that is dropped there comes back as the balance of a group of wells: the
+sum of the equations at all its nodes. In that sum everything cancels but the fluxes over the group's
+rim, and only those are computed, scaled by the group's own pass. No barrier is too high for this.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from femhjb.arrays import Array
+from femhjb.fem.lattice import lattice
+from femhjb.fem.linear import System, invert
+from femhjb.fokker_planck.dynamics import Dynamics
+from femhjb.fokker_planck.fluxes import flux_operator
+from femhjb.fokker_planck.wells import find_wells
+
+__all__ = ["Balance"]
+
+_DEEP = 5.0  # the rise of u over which a well is pinned
+
+
+class Balance:
+    """The equation for w = q·exp(u), where u has the nodal ``values``. At the nodes ``border``, w is 1."""
+
+    def __init__(self, dynamics: Dynamics, values: Array, resolved: Array, border: Array) -> None:
+        self.dynamics, self.values = dynamics, values
+        space, local = dynamics.space, values[dynamics.space.dofs]
+        allowed = np.ones(space.size, bool)
+        allowed[border] = False
+        wells = self.wells = find_wells(dynamics.edges.reshape(2, -1), values, _DEEP, allowed)
+        matrices = flux_operator(dynamics, local, resolved)
+        self._residual = space.add_up(matrices.sum(axis=2).T)
+
+        # Each pair of a group and a cell on its rim. Unscaled columns add up to zero, so only
+        # the entries between a node inside the group and one outside it count.
+        labels = wells.labels[space.dofs]
+        mixed = np.flatnonzero((labels != labels[0]).any(axis=0))
+        inside = wells.groups[:, labels[:, mixed]]
+        self._groups, which = np.nonzero(inside.any(axis=1) & ~inside.all(axis=1))
+        self._cells, self._inside = mixed[which], inside[self._groups, :, which].astype(float)
+        self._passes = values[wells.passes][self._groups]
+        scales = _exp(self._passes - local[:, self._cells]).T
+        crossing = (self._inside[:, :, None] - self._inside[:, None]) * scales[:, :, None] * matrices[self._cells]
+        places = np.broadcast_arrays(self._groups[:, None], space.dofs[:, self._cells].T)
+        shape = wells.passes.size, space.size
+        self._rims = sparse.csr_array((crossing.sum(axis=1).ravel(), (places[0].ravel(), places[1].ravel())), shape)
+
+        self._fixed = np.r_[wells.floors, border]
+        self._system = System(space, matrices, self._fixed, -values)
+        lifts = [self._system.solve(1.0 * (np.arange(space.size) == floor), 1e-7) for floor in wells.floors[1:]]
+        self._lifts = np.reshape(lifts, shape)
+        self._inverse = invert(self._rims @ self._lifts.T)
+
+    def solve(self) -> Array:
+        """The nodal values of w."""
+        self._residual[self._fixed] = 0
+        factors = 1 - self._system.solve(self._residual, 1e-6)
+        return factors - (self._inverse @ (self._rims @ factors)) @ self._lifts
+
+    def leverages(self, goal: Array) -> Array:
+        """Roughly, the derivative of ``goal``·w with respect to the rise ψ of each edge, ``(e, cells)``."""
+        dynamics, values = self.dynamics, self.values
+        multipliers = (self._lifts @ goal) @ self._inverse
+        dual = self._system.solve(goal - multipliers @ self._rims, 1e-3, transposed=True)
+        dual[self._fixed] = 0
+        # Mass comes from the upper end of an edge, so the flux follows q there.
+        first, second = dynamics.edges
+        upper = values[np.where(dynamics.rises > 0, second, first)]
+        change = dual[second] * _exp(values[second] - upper, 30) - dual[first] * _exp(values[first] - upper, 30)
+        step = np.diff(self._inside.T[lattice(dynamics.space.element).ends], axis=0)[0]
+        np.add.at(change.T, self._cells, (multipliers[self._groups] * step * _exp(self._passes - upper[:, self._cells])).T)
+        spread = np.minimum(abs(dynamics.rises), abs(values[second] - values[first]))
+        return -dynamics.conductances * (1 + spread) * change
+
+
+def _exp(exponents: Array, largest: float = 200) -> Array:
+    return np.exp(exponents.clip(-200, largest))
