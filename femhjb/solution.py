@@ -9,8 +9,12 @@ from typing import Any
 import numpy as np
 from skfem import Mesh
 
+from femhjb.adaptive.evolution import evolve
+from femhjb.adaptive.hitting import HittingTimes
 from femhjb.adaptive.level import Level
 from femhjb.adaptive.loop import Outcome, Round, refine
+from femhjb.adaptive.mixing import relaxation_rate
+from femhjb.adaptive.starts import FunctionLaw, Spread
 from femhjb.adaptive.stationary import assess_density
 from femhjb.arrays import Array
 from femhjb.density import Density, gibbs_density
@@ -23,6 +27,7 @@ from femhjb.paths.simulation import Paths, simulate
 from femhjb.paths.stepping import starting_points
 from femhjb.points import as_points, as_result
 from femhjb.problems.fixed_policy import temperature_control
+from femhjb.problems.functions import as_function
 from femhjb.problems.policies import Policy
 from femhjb.problems.survey import Survey
 from femhjb.problems.validation import COORDINATES, described, number
@@ -159,34 +164,43 @@ class Solution:
         ``start`` is a point, a `Density`, or a function to which the first density is proportional.
         Returns a list of densities, or one density for one bare time.
         """
-        from femhjb.adaptive.evolution import evolve
+        asked, given = tolerance(tol, self.level.tol), np.array(times, object)
+        moments = [number("times", time, non_negative=True) for time in given.flat]
+        if given.ndim > 1:
+            raise InputError(f"times must be one time or a list of them, not of shape {given.shape}.")
+        if self.problem.horizon is not None:
+            self.at(max(moments, default=0))
+        if self.problem.exit_value is not None:
+            raise InputError("A process that stops at the boundary loses its density. Use simulate.")
+        first = self._start(start, asked)
+        if 0 in moments and not isinstance(first, Density):
+            raise InputError("A point has no density at time 0. Ask for later times only.")
+        later = np.setdiff1d(moments, 0)
 
-        asked = tolerance(tol, self.level.tol)
-        laws = evolve(
-            self._working_level(),
-            start.law if isinstance(start, Density) else start,
-            times,
-            _LAW_SHARE * asked,
-        )
-        densities = [self._density(law, error, asked) for law, error in laws]
-        return densities[0] if np.ndim(times) == 0 else densities
+        def present(laws: list[tuple[Law, float]]) -> Any:
+            found = {time: self._density(*law, asked) for time, law in zip(later, laws, strict=True)}
+            densities = [found.get(time, first) for time in moments]
+            return densities if given.ndim else densities[0]
+
+        if not later.size:
+            return present([])
+        origin = Spread(first.law.geometry, first.log) if isinstance(first, Density) else first
+        return evolve(self._working_level(), origin, later, _LAW_SHARE * asked, self._enforced(tol), present)
 
     def relaxation_rate(self, *, tol: float | None = None) -> float:
         """The spectral gap of the optimal process's generator, to a relative error of ``10 * tol``."""
-        from femhjb.adaptive.mixing import relaxation_rate
-
         self._require_stationary("relaxation rate")
-        return relaxation_rate(self._working_level(), tolerance(tol, self.level.tol))
+        return relaxation_rate(self._working_level(), tolerance(tol, self.level.tol), self._enforced(tol))
 
     def hitting_time(self, region: Any, *, tol: float | None = None) -> Callable[[Any], Any]:
         """The mean time to reach a ``region`` such as ``"x < -1"``, as a function of the starting points.
 
-        Its relative error is at most ``100 * tol``.
+        Its relative error is at most ``100 * tol``. It refines its mesh for the points that it is given.
         """
-        from femhjb.adaptive.mixing import hitting_time
-
         self._require_stationary("mean hitting time")
-        times = hitting_time(self._working_level(), region, tolerance(tol, self.level.tol))
+        times = HittingTimes(
+            self._working_level(), region, tolerance(tol, self.level.tol), self._enforced(tol)
+        )
 
         def mean_time(points: Any) -> Any:
             points, _, single = self._locate(points)
@@ -257,8 +271,28 @@ class Solution:
         """A copy of the level to refine, so that the solution stays as it is."""
         return self.level.holding(self.level.low, self.level.high)
 
+    def _enforced(self, tol: float | None) -> bool:
+        return tol is not None or self.tol is not None
+
+    def _start(self, start: Any, tol: float) -> Density | Array:
+        """A user's start as a density, or as a point ``(dim, 1)``. A bare number in 1D is a point."""
+        dim = self.problem.dim
+        if isinstance(start, Density):
+            if start.dim != dim:
+                raise InputError(f"start has dim={start.dim}, but the problem has dim={dim}.")
+            return start
+        if isinstance(start, str) or callable(start) or hasattr(start, "free_symbols"):
+            function = as_function(start, name="start", dim=dim, parameters=self.problem.parameters)
+            return self._density(FunctionLaw(self.level.geometry, function), 0.0, tol)
+        point = self._locate(start)[0]
+        if point.shape[1] != 1:
+            raise InputError(
+                f"start must be one point, a density or a function, not {point.shape[1]} points."
+            )
+        return point
+
     def _refine(self, assess: Any, tol: float | None, subject: str, present: Any) -> Outcome[Any]:
-        goal = math.inf if tol is None and self.tol is None else _LAW_SHARE * tolerance(tol, self.level.tol)
+        goal = _LAW_SHARE * tolerance(tol, self.level.tol) if self._enforced(tol) else math.inf
         return refine(self._working_level(), partial(assess, tol=min(goal, 1e-3)), goal, subject, present)
 
     def _density(self, law: Law, error: float, tol: float) -> Density:

@@ -1,0 +1,233 @@
+"""Mean hitting times to a tolerance, at the points that are asked for."""
+
+import math
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from skfem import Mesh
+
+from femhjb.adaptive.level import Level, Solved
+from femhjb.adaptive.loop import Verdict
+from femhjb.adaptive.mixing import converge, indicators, overflow, potentials, representable
+from femhjb.adaptive.value import assess_value
+from femhjb.arrays import Array
+from femhjb.errors import InputError
+from femhjb.fem.geometry import Geometry
+from femhjb.fem.linear import LinearSolveError
+from femhjb.fem.newton import NewtonError
+from femhjb.fem.refinement import crossing, fit_to_surface
+from femhjb.fem.space import Space
+from femhjb.fokker_planck.dynamics import Dynamics
+from femhjb.fokker_planck.generator import Generator, Inverse, deep_wells
+from femhjb.fokker_planck.wells import Wells
+from femhjb.problems.functions import as_function
+from femhjb.problems.validation import quoted
+
+__all__ = ["HittingTimes"]
+
+_SLACK = 100  # a hitting time may err by this many tolerances
+_SKIN = 1e-9  # a point this near the region, in widths of the mesh, counts as in it
+_MOST_SURFACES = 40
+
+
+@dataclass(frozen=True, eq=False)
+class _Times:
+    """The solutions of −LT = 1 at the two degrees, on a mesh that is fitted to the region."""
+
+    level: Level
+    generators: list[Generator]
+    inverse: Inverse
+    """That of the higher degree."""
+    wells: Wells
+    values: list[Array]
+    """Nodal values, divided by exp(``inverse.log_scale``)."""
+    strays: Array
+    """The cells that hold a part of the region which the mesh has missed."""
+    lingering: Array
+    """Nodal values, divided likewise, of the time spent next to a boundary that cuts off the whole space."""
+
+
+class _Surface(NamedTuple):
+    """The nodes on the mesh's version of the region's surface, a cell outside it for each, and the true points."""
+
+    nodes: Array
+    cells: Array
+    points: Array
+
+
+class HittingTimes:
+    """The mean time to reach a region, as a function of points ``(dim, n)``.
+
+    A time can fall by a hundred orders of magnitude down one slope, and resolving every slope would cost
+    far more than most questions need. So the mesh is refined when points need it, and then kept.
+    """
+
+    def __init__(self, level: Level, region: Any, tol: float, enforced: bool) -> None:
+        problem = level.setting.problem
+        self._region = as_function(region, name="region", dim=problem.dim, parameters=problem.parameters)
+        self._level, self._tol, self._enforced = level, tol, enforced
+        self._skin = _SKIN * np.ptp(level.geometry.mesh.p)
+        self._times: _Times | None = None
+        self._fit(level)
+
+    def __call__(self, points: Array) -> Array:
+        steps = self._skin * np.hstack([np.eye(len(points)), -np.eye(len(points))])
+        outside = ~(self._within(points) | self._within(points[:, None] + steps[:, :, None]).any(axis=0))
+        logarithms = np.full(outside.size, -np.inf)
+
+        def spread(found: Array) -> Array:
+            logarithms[outside] = found
+            return logarithms
+
+        if outside.any():
+            outcome = converge(
+                self._level,
+                partial(self._assess, points=points[:, outside]),
+                self._tol,
+                self._enforced,
+                "mean hitting time",
+                lambda best: np.exp(spread(best.result).clip(max=709)),
+            )
+            self._level = outcome.level
+            spread(outcome.result)
+        return representable(logarithms, "mean hitting time")
+
+    def _within(self, points: Array) -> Array:
+        values = self._region(points)
+        if (wrong := (values != 0) & (values != 1)).any():
+            raise InputError(
+                f"region must be true or false, as 'x < -1' is, but {quoted(self._region.source)} gives "
+                f"{values[wrong][0]:g}."
+            )
+        return values == 1
+
+    def _fit(self, level: Level) -> tuple[Space, Array, Array]:
+        """The higher space on a fitted copy of the mesh, its cells in the region, and those with a missed part."""
+
+        def side(row: int, points: Array) -> Array:
+            return self._region.switches(points)[row]
+
+        mesh: Mesh = level.geometry.mesh
+        rows = range(len(self._region.switches(mesh.p[:, :1])))
+        # Moving a vertex avoids slivers, but would take it off any surface that it is on already.
+        snap = 0.0 if any(len(f.switches(mesh.p[:, :1])) for f in level.setting.problem.functions) else 0.15
+        for surface in [*(partial(side, row) for row in rows[:_MOST_SURFACES]), self._within]:
+            fitted = fit_to_surface(mesh, surface, snap)
+            mesh, snap = fitted, snap if fitted is mesh else 0.0
+        space = Space(Geometry(mesh), level.spaces[1].degree)
+        samples = self._within(space.points)
+        inside = space.rule.weights @ samples > 0.5
+        strays = samples.any(axis=0) & ~np.isin(mesh.t, mesh.t[:, inside]).any(axis=0)
+        if not samples.any():
+            remedy = "It is empty, or too small to be found"
+            if level.setting.ball is not None:
+                remedy += ", or it lies further out: then solve with a radius that reaches it"
+            raise InputError(
+                f"No point of the mesh is in the region {quoted(self._region.source)}. {remedy}."
+            )
+        return space, inside, strays
+
+    def _assess(self, level: Level, points: Array) -> Verdict[Array]:
+        """The verdict's result holds the logarithms of the times."""
+        if self._times is None or self._times.level is not level:
+            space, inside, strays = self._fit(level)
+            if not inside.any():
+                return Verdict(points[0], math.inf, _to_parents(level, space, strays.astype(float)))
+            try:
+                self._times = self._solve(level, space, inside, strays)
+            except (NewtonError, LinearSolveError):
+                return Verdict(points[0], math.inf, assess_value(level, self._tol).indicators)
+        times = self._times
+        (low, high), inverse = times.generators, times.inverse
+        space, cells = high.space, high.space.geometry.locate(points)
+
+        def at_points(space: Space, values: Array) -> Array:
+            return space.interpolate(values[space.dofs], points, cells)
+
+        coarse, fine = at_points(low.space, times.values[0]), at_points(space, times.values[1])
+        size = np.maximum(abs(fine), 1e-300)
+        errors = np.where(fine > 0, 2 * abs(fine - coarse) / np.maximum(size, abs(coarse)), 2)
+        urgent = errors >= min(errors.max(), _SLACK * self._tol)
+        scale = max(
+            size[urgent].min(), 1e-6 * abs(times.values[1][space.dofs[:, cells[urgent]]]).max(axis=0).min()
+        )
+        height = at_points(space, high.potential)[urgent].max()
+        shares = indicators(low, high, times.wells, inverse.rims, times.values[1], scale, height)
+        # On a coarse mesh the two degrees can agree by chance, but not with rough rims.
+        error = max(errors.max(), 0.1 * max((shares[rim].max() for rim in inverse.rims), default=0))
+        shares = shares.clip(max=1)
+        lost = np.r_[cells[fine == 0], np.flatnonzero(times.strays)]
+        shares[lost] = shares.max() or 1
+        if times.strays.any() and self._enforced:
+            error = math.inf
+
+        growth = 1.0
+        if level.setting.ball is not None:
+            free = np.setdiff1d(space.boundary_nodes, inverse.stopped)
+            lingering = (at_points(space, times.lingering) / size)[errors < 0.1].max(initial=0)
+            if lingering + overflow(high, times.wells, times.values[1], size.min(), free) > 10 * self._tol:
+                growth = 1.5
+        logarithms = np.log(size) + inverse.log_scale
+        return Verdict(logarithms, error / _SLACK, _to_parents(level, space, shares), growth=growth)
+
+    def _solve(self, level: Level, space: Space, inside: Array, strays: Array) -> _Times:
+        spaces = Space(space.geometry, level.spaces[0].degree), space
+        generators = [
+            _generator(*parts)
+            for parts in zip((level.low, level.high), potentials(level, self._tol), spaces, strict=True)
+        ]
+        wells = deep_wells(generators[1].dynamics, generators[1].potential, np.unique(space.dofs[:, inside]))
+        values, scales = [], []
+        for corrections, generator in enumerate(generators, start=2):
+            space, source = generator.space, np.ones_like(generator.heights)
+            inverse = Inverse(generator, wells, np.unique(space.dofs[:, inside]))
+            times, surface = inverse(source), self._surface(space, inside)
+            # Facets only approximate a curved surface, so T is made to vanish on the true one instead.
+            for _ in range(corrections if surface.nodes.size else 0):
+                ends = np.zeros(space.size)
+                ends[surface.nodes] = times[surface.nodes] - space.interpolate(
+                    times[space.dofs], surface.points, surface.cells
+                )
+                times = inverse(source, ends[inverse.stopped])
+            times[space.dofs[:, inside]] *= np.isin(space.dofs[:, inside], surface.nodes)
+            values.append(times)
+            scales.append(inverse.log_scale)
+        values[0] *= math.exp(min(scales[0] - scales[1], 200))
+        lingering = inverse(source * space.geometry.on_boundary.any(axis=0))
+        return _Times(level, generators, inverse, wells, values, strays, lingering)
+
+    def _surface(self, space: Space, inside: Array) -> _Surface:
+        """The nodes between the cells ``inside`` and the others that are not on the region's true surface."""
+        indicator = np.isin(space.mesh.t, space.mesh.t[:, inside])
+        touching = np.flatnonzero(~inside & indicator.any(axis=0))
+        outward = (space.geometry.normals[:, :, touching] * indicator[:, touching]).sum(axis=1)
+        slot, cell = np.nonzero(np.isin(space.dofs[:, touching], space.dofs[:, inside]))
+        nodes, cells = space.dofs[slot, touching[cell]], touching[cell]
+        normals = np.array([np.bincount(nodes, part[cell], space.size) for part in outward])
+        # Of the cells at a node, the largest extrapolates best.
+        order = np.argsort(-space.geometry.volumes[cells])
+        nodes, first = np.unique(nodes[order], return_index=True)
+        cells = cells[order][first]
+        reach = normals[:, nodes] / (np.linalg.norm(normals[:, nodes], axis=0) + 1e-300)
+        reach *= 0.1 * space.geometry.widths[cells]
+        near, far = space.nodes[:, nodes] - reach, space.nodes[:, nodes] + reach
+        share = crossing(self._within, near, far)
+        off = (self._within(near) != self._within(far)) & (abs(share - 0.5) > 1e-9)
+        return _Surface(nodes[off], cells[off], (near + 2 * share * reach)[:, off])
+
+
+def _generator(solved: Solved, potential: Array, space: Space) -> Generator:
+    """The generator of the optimal process on another mesh of the same domain."""
+    own, points = solved.value.space, space.points.reshape(space.dim, -1)
+    _, drift, diffusion = solved.value.response(points, own.geometry.locate(points))
+    heights = own.interpolate(potential[own.dofs], space.nodes, own.geometry.locate(space.nodes))
+    return Generator(Dynamics(space, drift, diffusion, solved.scheme.whole_space), heights)
+
+
+def _to_parents(level: Level, space: Space, shares: Array) -> Array:
+    """The largest of the ``shares`` of a fitted mesh in each cell of the level."""
+    parents = np.zeros(level.geometry.cells)
+    np.maximum.at(parents, level.geometry.locate(space.geometry.centroids), shares)
+    return parents

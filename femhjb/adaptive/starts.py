@@ -1,0 +1,103 @@
+"""Where an evolving density starts, and a first mesh that does not miss it."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+from skfem import Mesh
+
+from femhjb.adaptive.level import Level
+from femhjb.arrays import Array
+from femhjb.errors import InputError
+from femhjb.fem.geometry import Geometry
+from femhjb.fem.leaves import Leaves, Peaks
+from femhjb.fem.refinement import bisect, fit_to_surface
+from femhjb.hjb.relaxation import mean_diagonal
+from femhjb.problems.functions import Function, require_finite
+from femhjb.problems.validation import quoted
+
+__all__ = ["FunctionLaw", "Spread", "fitted_to"]
+
+_NARROWEST = 1e-8  # the least width of a density, in widths of the mesh
+
+
+@dataclass(frozen=True, eq=False)
+class FunctionLaw:
+    """The law that is proportional to a user's function, and at rest."""
+
+    geometry: Geometry
+    function: Function
+
+    def log(self, points: Array, cells: Array) -> Array:
+        values = self.function(points)
+        require_finite(values, points, "start")
+        if values.min(initial=0) < 0:
+            raise InputError(
+                f"start must not be negative, but {quoted(self.function.source)} gives {values.min():g}."
+            )
+        return np.log(values, out=np.full(values.shape, -np.inf), where=values > 0)
+
+    def velocity(self, points: Array, cells: Array) -> Array:
+        return np.zeros(points.shape)
+
+
+class Spread(NamedTuple):
+    """A start with a density: the mesh on which it lives, and ln p at users' points ``(n, dim)``."""
+
+    geometry: Geometry
+    log_density: Callable[[Array], Array]
+
+    def log(self, points: Array) -> Array:
+        """ln p at points ``(dim, ...)``."""
+        return self.log_density(points.reshape(len(points), -1).T).reshape(points.shape[1:])
+
+
+def fitted_to(level: Level, start: Array | Spread, first: float, tol: float) -> Level:
+    """The level with cells not far wider than a spread, or than a point ``(dim, 1)`` is by the time ``first``."""
+    mesh = level.geometry.mesh
+    peaks = _bulk(level, start, tol) if isinstance(start, Spread) else _bloom(level, start, first)
+    if not level.setting.adapt:
+        return level
+    if isinstance(start, Spread):
+        mesh = fit_to_surface(mesh, lambda points: start.log(points) > -np.inf, snap=0.0)
+    mesh = _resolving(mesh, peaks)
+    if mesh is level.geometry.mesh:
+        return level
+    return level.moved(mesh, level.geometry.locate(Geometry(mesh).centroids), min(level.tol, tol))
+
+
+def _resolving(mesh: Mesh, peaks: Peaks) -> Mesh:
+    while (coarse := peaks.hidden_by(Leaves.of(mesh.p[:, mesh.t], 1.0))).any():
+        mesh, _ = bisect(mesh, coarse)
+    return mesh
+
+
+def _bloom(level: Level, point: Array, time: float) -> Peaks:
+    geometry = level.geometry
+    diffusion = level.low.value.response(point, geometry.locate(point)).diffusion
+    width = math.sqrt(2 * time * mean_diagonal(diffusion)[0])
+    if width < _NARROWEST * max(np.ptp(geometry.mesh.p), abs(point).max()):
+        raise InputError(
+            f"At time {time:g} the noise has spread the start by only {width:.1g}, which no mesh can resolve. "
+            "Ask for a later time, or start from a density."
+        )
+    return Peaks(point, np.array([width / 3]))
+
+
+def _bulk(level: Level, start: Spread, tol: float) -> Peaks:
+    """The places that hold the mass. Raises `InputError` if the solution does not hold there."""
+    cells = Leaves.of(start.geometry.corners, tol).sampling(lambda points, _: start.log(points).clip(-1e100))
+    leaves = cells.uncover(lambda log: log, tol / 100)
+    masses = leaves.rule.weights[0][:, None] * np.exp(leaves.samples[0]) * leaves.volumes
+    points, ball = leaves.rule.points.T @ leaves.corners, level.setting.ball
+    if ball is None:
+        beyond = level.geometry.locate(points.reshape(len(points), -1)).reshape(masses.shape) < 0
+    else:
+        beyond = ball.distances(points) > 1
+    if (share := masses[beyond].sum() / masses.sum()) > 2 * max(tol, level.tol):
+        remedy = "Start within the mesh" if ball is None else "Solve with a radius that covers it"
+        raise InputError(f"The start has {share:.2g} of its mass where the solution does not hold. {remedy}.")
+    centroids, radii = leaves[masses.sum(axis=0) > tol / len(leaves)].balls
+    return Peaks(centroids, radii / 2)

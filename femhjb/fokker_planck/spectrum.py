@@ -1,0 +1,93 @@
+"""The slowest mode of a generator: the eigenvalue of −L with the least real part, zero aside."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse.linalg import ArpackError, LinearOperator, eigs
+
+from femhjb.arrays import Array
+from femhjb.fem.assembly import apply
+from femhjb.fem.linear import LinearSolveError, System
+from femhjb.fokker_planck.generator import Generator, Inverse
+from femhjb.fokker_planck.wells import Wells
+
+__all__ = ["Mode", "slowest_mode"]
+
+
+class Mode(NamedTuple):
+    log_rate: float
+    """ln of the eigenvalue's real part."""
+    values: Array
+    """Nodal values of the eigenfunction, which may be complex. Its stationary mean is 0."""
+    rims: list[Array]
+
+
+def slowest_mode(generator: Generator, wells: Wells, accuracy: float) -> Mode:
+    """Raises `LinearSolveError` if the mesh is too coarse to give a decaying mode."""
+    return _crossing(generator, wells, accuracy) if len(wells.groups) else _settling(generator, accuracy)
+
+
+def _crossing(generator: Generator, wells: Wells, accuracy: float) -> Mode:
+    """With deep wells the mode is a jump between them, and among the largest of the balanced inverse."""
+    space, inverse = generator.space, Inverse(generator, wells, wells.floors[:1])
+
+    def centred(values: Array) -> Array:
+        return values - (generator.masses * space.sample(values[space.dofs])).sum()
+
+    def operator(values: Array) -> Array:
+        return inverse(space.sample(centred(values)[space.dofs]))
+
+    times, vectors = _largest(operator, space.size, min(3, len(wells.groups)), accuracy)
+    rates = np.where(abs(times) > 0.1 * abs(times).max(), (1 / (times + 1e-300)).real, np.inf)
+    return Mode(_log(rates.min()) - inverse.log_scale, centred(vectors[:, rates.argmin()]), inverse.rims)
+
+
+def _settling(generator: Generator, accuracy: float) -> Mode:
+    """The eigenvalues γ + iω nearest to −σ have the least γ + (γ² + ω²)/2σ, so rotation needs a large σ."""
+    space, masses, temperature = generator.space, generator.masses, generator.dynamics.temperature
+
+    def nearest(shift: float, count: int) -> tuple[complex, Array]:
+        system = System(space, generator.matrices + shift * generator.inertia)
+
+        def operator(values: Array) -> Array:
+            result = system.solve(space.add_up(apply(generator.inertia, values[space.dofs])))
+            return result - (masses * space.sample(result[space.dofs])).sum()  # leaves the constant out
+
+        inverses, vectors = _largest(operator, space.size, count, accuracy / max(1, shift / guess))
+        rates = 1 / inverses - shift
+        return rates[rates.real.argmin()], vectors[:, rates.real.argmin()]
+
+    spread = np.cov(space.points.reshape(space.dim, -1), aweights=masses.ravel(), bias=True)
+    variances = np.linalg.eigvalsh(np.atleast_2d(spread)).clip(space.geometry.widths.min() ** 2 / 1e4)
+    guess = (masses * temperature).sum() / variances[-1]
+    rate, values = nearest(guess, 1)
+    spin = np.sqrt((masses * (temperature * generator.flow) ** 2).sum() / variances[0])
+    if spin > 0.02 * abs(rate):
+        rate, values = nearest(guess + spin**2 / abs(rate), 6)
+    return Mode(_log(rate.real), values, [])
+
+
+def _largest(
+    operator: Callable[[Array], Array], size: int, count: int, accuracy: float
+) -> tuple[Array, Array]:
+    if size < count + 2:
+        raise LinearSolveError("the mesh has too few nodes")
+    start = operator(np.random.default_rng(0).standard_normal(size))
+    try:
+        return eigs(
+            LinearOperator((size, size), operator, dtype=float),
+            count,
+            v0=start,
+            ncv=min(size, 15 + 5 * count),
+            tol=accuracy,
+            maxiter=200,
+        )
+    except ArpackError as error:
+        raise LinearSolveError("Arnoldi's method did not settle") from error
+
+
+def _log(rate: float) -> float:
+    if not 0 < rate < np.inf:
+        raise LinearSolveError("the slowest mode does not decay")
+    return float(np.log(rate))
