@@ -12,18 +12,24 @@ from femhjb.problems.temperature import TemperatureControl
 from femhjb.solution import Solution
 from femhjb.solver import ball, solve
 from femhjb.storage import load
+from femhjb.studies.annealing import Constant, PowerLaw, ReplicaExchange, anneal
+from femhjb.studies.sweep import sweep
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Actions",
+    "Constant",
     "ControlProblem",
     "ConvergenceError",
     "Density",
     "InputError",
     "Policy",
+    "PowerLaw",
+    "ReplicaExchange",
     "Solution",
     "TemperatureControl",
+    "anneal",
     "ball",
     "evaluate",
     "gibbs",
@@ -32,5 +38,6 @@ __all__ = [
     "read_mesh",
     "read_problem",
     "solve",
+    "sweep",
     "write_mesh",
 ]

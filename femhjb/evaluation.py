@@ -1,5 +1,7 @@
 """The value of a policy that the user brings."""
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
 
@@ -9,6 +11,7 @@ from scipy.spatial import KDTree
 from femhjb.arrays import Array
 from femhjb.errors import InputError
 from femhjb.fem.quadrature import barycentric
+from femhjb.problems.averaging import settled_coefficients
 from femhjb.problems.base import Hamiltonian, Problem, Response
 from femhjb.problems.control_sets import Actions, control_names
 from femhjb.problems.fixed_policy import (
@@ -19,14 +22,15 @@ from femhjb.problems.fixed_policy import (
     derivative_terms,
     mean_coefficients,
 )
-from femhjb.problems.policies import Policy
+from femhjb.problems.functions import Function, as_function
+from femhjb.problems.policies import PointMass, Policy
 from femhjb.problems.validation import quoted
-from femhjb.solution import Solution
+from femhjb.solution import Solution, tolerance
 from femhjb.solver import solve
 
 __all__ = ["evaluate", "with_policy"]
 
-_BLOCK = 4096  # points whose quadrature over the controls is held at once
+_BLOCK = 256  # points whose quadrature over the controls is held at once
 _NOT_COEFFICIENTS = dict.fromkeys(["exploration", "discount", "horizon", "terminal", "exit_value"])
 
 
@@ -38,6 +42,7 @@ def evaluate(problem: Model, policy: Any, **options: Any) -> Solution:
         policy: The control as a function of the coordinates and ``t``, or a list of two such functions.
             It earns no entropy, so compare it with the optimum at ``exploration=0``. Or a solution of
             this or another problem, whose law is used; its entropy earns this problem's ``exploration``.
+            With two controls and another model, that model must be smooth in the controls.
         options: Those of `solve`. For a solution, its ball or its given mesh is the default.
 
     >>> from femhjb import ControlProblem
@@ -45,17 +50,17 @@ def evaluate(problem: Model, policy: Any, **options: Any) -> Solution:
     >>> round(evaluate(problem, "-2*x").value(0.0), 4)
     1.0
     """
-    fixed = with_policy(problem, policy)
+    fixed = with_policy(problem, policy, options.get("tol"))
     if isinstance(policy, Solution) and all(options.get(key) is None for key in ("mesh", "radius", "center")):
         options |= (
             {"mesh": policy.mesh}
-            if policy.radius is None
-            else {"radius": policy.radius, "center": np.atleast_2d(policy.center)}
+            if policy.center is None
+            else {"radius": policy.radius, "center": [policy.center]}
         )
     return solve(fixed, **options)
 
 
-def with_policy(problem: Model, policy: Any) -> Problem:
+def with_policy(problem: Model, policy: Any, tol: float | None) -> Problem:
     """The problem that `evaluate` solves."""
     if not isinstance(problem, Model):
         raise InputError(f"evaluate takes a TemperatureControl or a ControlProblem, not {quoted(problem)}.")
@@ -63,7 +68,7 @@ def with_policy(problem: Model, policy: Any) -> Problem:
         return cast(Problem, FixedPolicy(problem, Feedback(problem, policy)))
     other = policy.problem
     if isinstance(other, FixedPolicy):
-        return with_policy(problem, other.rule.source)
+        return with_policy(problem, other.rule.source, tol)
     ours, theirs = (
         f"dim={model.dim} and the control {', '.join(control_names(controls_of(model)))}"
         for model in (problem, cast(Model, other))
@@ -75,7 +80,18 @@ def with_policy(problem: Model, policy: Any) -> Problem:
             f"The policy ends at t = {other.horizon:g}, before the horizon {problem.horizon:g}. "
             "Solve for it on a horizon at least as long."
         )
-    return cast(Problem, FixedPolicy(problem, _OptimalLaw(policy)))
+    accuracy = 0.3 * tolerance(tol, 1e-4) * min(1, problem.discount + 1 / (problem.horizon or np.inf))
+    return cast(Problem, FixedPolicy(problem, _OptimalLaw(policy, accuracy)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Jumps(Function):
+    """A stand-in function that shows the mesher where a policy switches."""
+
+    sides: Callable[[Array], Array]
+
+    def switches(self, points: Array) -> Array:
+        return self.sides(points)
 
 
 class _OptimalLaw:
@@ -85,36 +101,48 @@ class _OptimalLaw:
     is exact for a linear-quadratic problem. Past a given mesh, the law is that of a nearby boundary point.
     """
 
-    def __init__(self, solution: Solution) -> None:
+    def __init__(self, solution: Solution, accuracy: float) -> None:
+        self._accuracy = accuracy
         self.source, self._model = solution, cast(Model, solution.problem)
         self.functions, self.autonomous = self._model.functions, self._model.horizon is None
+        if self.autonomous and self._model.exploration == 0:
+            zero = as_function(0, name="policy", dim=self._model.dim)
+            self.functions += (_Jumps(**vars(zero), sides=self._sides),)
 
     def policy(self, points: Array, t: float) -> Policy:
         hamiltonian, gradient, curvature = self._state(points, t)
         return hamiltonian.policy(gradient, curvature)
 
     def coefficients(self, model: Model, points: Array, t: float) -> Response:
-        blocks = np.array_split(points, points.shape[1] // _BLOCK + 1, axis=1)
-        parts = zip(*(self._coefficients(model, block, t) for block in blocks), strict=True)
-        return Response(*(np.concatenate(part, axis=-1) for part in parts))
-
-    def _coefficients(self, model: Model, points: Array, t: float) -> Response:
-        own, gradient, curvature = self._state(points, t)
         alike = model.arguments() | _NOT_COEFFICIENTS == self._model.arguments() | _NOT_COEFFICIENTS
         if alike and (self.source.radius is not None or self.source.holds(points.T).all()):
+            own, gradient, curvature = self._state(points, t)
             means = own.respond(gradient, curvature)
             cost = means.value - derivative_terms(means, gradient, curvature)
             unpaid = model.exploration - self._model.exploration
             if np.isfinite(cost).all():
                 entropy = own.policy(gradient, curvature).entropy if unpaid else 0.0
                 return means._replace(value=cost - unpaid * entropy)
-        policy = own.policy(gradient, curvature)
-        means = mean_coefficients(model, policy, points, t)
+        blocks = np.array_split(points, points.shape[1] // _BLOCK + 1, axis=1)
+        parts = zip(*(self._averaged(model, block, t) for block in blocks), strict=True)
+        return Response(*(np.concatenate(part, axis=-1) for part in parts))
+
+    def _averaged(self, model: Model, points: Array, t: float) -> Response:
+        policy, controls = self.policy(points, t), controls_of(self._model)
+        if isinstance(controls, Actions) or len(controls) > 1 or isinstance(policy, PointMass):
+            means = mean_coefficients(model, *policy.quadrature(), points, t)
+        else:
+            means = settled_coefficients(model, policy, controls[0], points, t, self._accuracy)
         # Among a continuum of controls, a law on finitely many earns no entropy, as a feedback earns none.
-        same_measure = isinstance(controls_of(model), Actions) == isinstance(
-            controls_of(self._model), Actions
-        )
+        same_measure = isinstance(controls_of(model), Actions) == isinstance(controls, Actions)
         return means._replace(value=means.value - same_measure * model.exploration * policy.entropy)
+
+    def _sides(self, points: Array) -> Array:
+        """Whether a bang-bang control lies above each level halfway between two of its values, ``(m, n)``."""
+        controls, chosen = controls_of(self._model), self.policy(points, 0.0).moments().mean
+        ends = controls.table if isinstance(controls, Actions) else [side.within(1) for side in controls]
+        levels = [(values[1:] + values[:-1]) / 2 for values in map(np.unique, ends)]
+        return np.concatenate([u > level[:, None] for u, level in zip(chosen, levels, strict=True)])
 
     def _state(self, points: Array, t: float) -> tuple[Hamiltonian, Array, Array]:
         """The solution's own Hamiltonian, gradient and curvature."""

@@ -27,6 +27,7 @@ from femhjb.problems.base import Problem
 from femhjb.problems.control_sets import Actions, control_names
 from femhjb.problems.files import as_plain, from_table
 from femhjb.problems.fixed_policy import FixedPolicy, Model, controls_of, temperature_control
+from femhjb.problems.functions import Function
 from femhjb.problems.survey import survey
 from femhjb.problems.validation import COORDINATES, described, integer, number, quoted
 from femhjb.solution import Solution
@@ -179,16 +180,15 @@ def _problem(archive: Archive, header: dict[str, Any], model: Any, policy: Any) 
             if _outline(saved_policy["problem"], header["dim"]) != ours:
                 raise InputError("its policy has a Python callable. Give that solution as policy=...")
             source = model
-        return with_policy(
-            model, _solution(archive, saved_policy | {"policy": None}, "policy.", source, None)
-        )
+        policy = _solution(archive, saved_policy | {"policy": None}, "policy.", source, None)
+        return with_policy(model, policy, header["tol"])
     if saved_policy is None:
         if policy is not None:
             raise InputError("it holds an optimal solution, not a result of evaluate. Leave policy out.")
         return model
     if policy is None and _has_callable(saved_policy):
         raise InputError("its policy is a Python callable. Give it again: load(path, policy=...).")
-    return with_policy(model, saved_policy if policy is None else policy)
+    return with_policy(model, saved_policy if policy is None else policy, header["tol"])
 
 
 def _outline(arguments: dict[str, Any], dim: int) -> dict[str, Any]:
@@ -227,7 +227,7 @@ def _samples(problem: Problem, probes: Array) -> Array:
     """Each of the problem's functions at the probes, ``(functions, probes)``."""
     names = ("t", *control_names(controls_of(_model(problem))))
     extra = dict(zip(names, probes[problem.dim :], strict=True))
-    return np.array([function(probes[: problem.dim], **extra) for function in problem.functions])
+    return np.array([function(probes[: problem.dim], **extra) for function in _functions(problem)])
 
 
 def _require_same(problem: Problem, probes: Array, saved: Array) -> None:
@@ -236,7 +236,7 @@ def _require_same(problem: Problem, probes: Array, saved: Array) -> None:
         raise InputError(
             f"it was solved with {len(saved)} functions, not {len(found)}. Give the same problem."
         )
-    for function, ours, theirs in zip(problem.functions, found, saved, strict=True):
+    for function, ours, theirs in zip(_functions(problem), found, saved, strict=True):
         typical = np.median(abs(np.nan_to_num(theirs, posinf=0, neginf=0)))
         if not (agree := np.isclose(ours, theirs, 1e-11, 1e-11 * typical, equal_nan=True)).all():
             first = agree.argmin()
@@ -245,6 +245,12 @@ def _require_same(problem: Problem, probes: Array, saved: Array) -> None:
                 f"it was solved with another function than {quoted(function.source)}, which at {place} gives "
                 f"{ours[first]:.12g} in place of {theirs[first]:.12g}. Give the same problem."
             )
+
+
+def _functions(problem: Problem) -> tuple[Function, ...]:
+    """A solution that serves as the policy is left out, as it has samples of its own."""
+    nested = isinstance(problem, FixedPolicy) and isinstance(problem.rule.source, Solution)
+    return _model(problem).functions if nested else problem.functions
 
 
 def _model(problem: Problem) -> Model:

@@ -4,10 +4,13 @@ import contextlib
 import inspect
 import math
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from femhjb import landscapes
 from femhjb.errors import InputError
@@ -16,12 +19,22 @@ from femhjb.problems.fixed_policy import Model
 from femhjb.problems.temperature import TemperatureControl
 from femhjb.problems.validation import quoted, suggestion
 
-__all__ = ["LANDSCAPES", "OPTIONS", "ProblemFile", "as_plain", "from_table", "read_problem", "read_table"]
+__all__ = [
+    "LANDSCAPES",
+    "OPTIONS",
+    "ProblemFile",
+    "as_plain",
+    "formula_words",
+    "from_table",
+    "landscape_named",
+    "read_problem",
+    "read_table",
+]
 
 LANDSCAPES = {name: getattr(landscapes, name) for name in landscapes.__all__ if name.islower()}
 OPTIONS = ("tol", "radius", "center", "mesh", "degree", "adapt", "max_unknowns")
 
-_TEXT = ("landscape", "gradient", "drift", "volatility", "cost", "reward", "terminal", "exit_value", "mesh")
+_FORMULAS = ("landscape", "gradient", "drift", "volatility", "cost", "reward", "terminal", "exit_value")
 _LARGEST_FILE = 1_000_000
 
 
@@ -55,10 +68,10 @@ def read_table(path: str | os.PathLike[str]) -> dict[str, Any]:
         ) from error
     if isinstance(parameters := table.get("parameters"), dict):
         for key in OPTIONS:
-            if key in parameters:
+            if key in parameters and key not in formula_words(table):
                 raise InputError(
                     f"{key!r} stands under [parameters] in '{path}', but is an option of solve. Move it "
-                    "above that line or, if it is a constant of a formula, give it another name."
+                    "above that line."
                 )
     if isinstance(table.get("mesh"), str):
         table["mesh"] = Path(file).parent / os.path.expanduser(table["mesh"])
@@ -67,15 +80,26 @@ def read_table(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 def from_table(table: Mapping[str, Any]) -> ProblemFile:
     """Build the kind of problem that the keys describe. Numbers may be given as text."""
-    given = {key: value if key in _TEXT else _unquoted(value) for key, value in table.items()}
+    given = {key: value if key in (*_FORMULAS, "mesh") else _unquoted(value) for key, value in table.items()}
     options = {key: given.pop(key) for key in OPTIONS if key in given}
     kind: type[Model] = TemperatureControl if "landscape" in given else ControlProblem
     _check_keys(given, kind)
     if not isinstance(options.get("adapt", True), bool):
         raise InputError(f"adapt must be true or false, not {quoted(options['adapt'])}.")
-    if isinstance(name := given.get("landscape"), str):
-        given["landscape"] = LANDSCAPES.get(name.strip().lower().replace("-", "_"), name)
+    if named := landscape_named(given.get("landscape")):
+        given["landscape"] = named
     return ProblemFile(kind(**given), options)
+
+
+def formula_words(table: Mapping[str, Any]) -> set[str]:
+    """The names that occur in the table's formulas."""
+    texts = [np.array(table.get(key, ""), object).ravel() for key in _FORMULAS]
+    return set(re.findall(r"[^\W\d]\w*", " ".join(map(str, np.concatenate(texts)))))
+
+
+def landscape_named(name: Any) -> str | None:
+    """The formula of a name such as ``three_hole`` or ``Three-Hole``, or None for anything else."""
+    return LANDSCAPES.get(name.strip().lower().replace("-", "_")) if isinstance(name, str) else None
 
 
 def as_plain(value: Any) -> Any:
@@ -108,7 +132,8 @@ def _check_keys(given: Mapping[str, Any], kind: type[Model]) -> None:
     ]
     for key, value in given.items():
         if key not in known:
-            hint = suggestion(key, [*known, *OPTIONS]) or (
+            stem = next((word for word in (*known, *OPTIONS) if key.startswith(word)), key)
+            hint = suggestion(stem, [*known, *OPTIONS]) or (
                 f" Keys stand at the top level: remove the line [{key}]."
                 if isinstance(value, dict)
                 else " A constant of a formula belongs under [parameters]."

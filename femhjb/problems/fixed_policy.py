@@ -31,6 +31,8 @@ __all__ = [
 
 Model = TemperatureControl | ControlProblem
 
+_BATCH = 2**15  # pairs of a point and a control that are evaluated at once
+
 
 class Rule(Protocol):
     """A law of the control at every point and time."""
@@ -74,7 +76,7 @@ class Feedback:
         return PointMass(control)
 
     def coefficients(self, model: Model, points: Array, t: float) -> Response:
-        return mean_coefficients(model, self.policy(points, t), points, t)
+        return mean_coefficients(model, *self.policy(points, t).quadrature(), points, t)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -159,18 +161,23 @@ def derivative_terms(response: Response, gradient: Array, curvature: Array) -> A
     return (response.drift * gradient).sum(axis=0) + spread.sum(axis=tuple(range(spread.ndim - 1)))
 
 
-def mean_coefficients(model: Model, policy: Policy, points: Array, t: float) -> Response:
-    """The running cost, without entropy, the drift and the diffusion, averaged over a law at each point."""
-    hamiltonian, controls = model.hamiltonian(points, t), controls_of(model)
-    nodes, weights = policy.quadrature()
+def mean_coefficients(model: Model, nodes: Array, weights: Array, points: Array, t: float) -> Response:
+    """The running cost, without entropy, the drift and the diffusion, averaged by a `Policy.quadrature`."""
     means: list[Any] = [0.0, 0.0, 0.0]
-    for control, weight in zip(nodes.swapaxes(0, 1), weights, strict=True):
-        if not (allowed := contains(controls, control)).all():
-            first = allowed.argmin()
+    rows = _BATCH // max(points.shape[1], 1) + 1
+    for first in range(0, len(weights), rows):
+        shares, control = (
+            weights[first : first + rows],
+            nodes[:, first : first + rows].reshape(len(nodes), -1),
+        )
+        places = np.tile(points, len(shares))
+        if not (allowed := contains(controls_of(model), control)).all():
+            wrong = allowed.argmin()
             raise InputError(
-                f"The policy leaves the controls at {described(COORDINATES[: model.dim], points[:, first])}"
-                f"{f', t = {t:g}' if t else ''}: it takes {control[:, first].squeeze().tolist()}. Keep it "
+                f"The policy leaves the controls at {described(COORDINATES[: model.dim], places[:, wrong])}"
+                f"{f', t = {t:g}' if t else ''}: it takes {control[:, wrong].squeeze().tolist()}. Keep it "
                 "within them everywhere, with min and max if need be, or widen the problem's controls."
             )
-        means = [mean + weight * part for mean, part in zip(means, hamiltonian.under(control), strict=True)]
+        for index, part in enumerate(model.hamiltonian(places, t).under(control)):
+            means[index] += (shares * part.reshape(*part.shape[:-1], *shares.shape)).sum(axis=-2)
     return Response(*means)
