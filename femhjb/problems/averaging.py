@@ -36,8 +36,8 @@ def settled_coefficients(
         if change <= 1e-3 * accuracy or max(change, before / 16) <= accuracy:
             return means
     raise ConvergenceError(
-        f"The mean coefficients under the policy are uncertain by {max(change, before / 16):.1e}, as the problem's functions "
-        "jump or bend sharply in the control. Smooth them, or loosen tol."
+        f"The mean coefficients under the policy are uncertain by {max(change, before / 16):.1e}, as the "
+        "problem's functions jump or bend sharply in the control. Smooth them, or loosen tol."
     )
 
 
