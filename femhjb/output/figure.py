@@ -9,7 +9,6 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.cm import ScalarMappable
-from matplotlib.collections import LineCollection
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
@@ -23,8 +22,9 @@ from femhjb.output.panels import Chart, Map, Picture
 __all__ = ["draw", "write_picture"]
 
 _NAMES = "xyz"
-_WIDTH = 3.9  # of a panel, in inches
+_WIDTH, _BESIDE, _BETWEEN = 2.55, 1.45, 0.9  # in inches: a panel's axes, and the gaps that hold its labels
 _INKS = {"-": "#1f5fa8", "--": "#d9621b", "o": "#d9621b"}
+_CONTOURS = np.arange(1, 16, 2) / 16  # none at a half, where a constant field lies
 _LIGHT = np.array([0.25, -0.7, 0.67])
 
 
@@ -36,23 +36,23 @@ def write_picture(path: PathLike[str], picture: Picture) -> None:
 
 
 def draw(picture: Picture) -> Figure:
-    title = textwrap.wrap(picture.title, 45 * picture.columns, max_lines=3, placeholder=" …")
-    shapes = np.reshape(
-        [*map(_shape, picture.panels), *[0] * (-len(picture.panels) % picture.columns)], (picture.rows, -1)
-    )
-    heights = 0.68 * _WIDTH * shapes.max(axis=1)
-    size = _WIDTH * picture.columns, (heights + 0.8).sum() + 0.22 * len(title) + 0.1
-    figure = Figure(size, dpi=160, layout="constrained")
+    """A figure whose axes are placed by rule, which takes half the time of a layout engine."""
+    panels, columns = picture.panels, picture.columns
+    title = textwrap.wrap(picture.title, 42 * columns, max_lines=3, placeholder=" …")
+    shapes = [max(map(_shape, panels[first : first + columns])) for first in range(0, len(panels), columns)]
+    floors = 0.22 * len(title) + 0.1 * bool(title) - 0.52 + np.cumsum(_WIDTH * np.array(shapes) + _BETWEEN)
+    width, height = (_WIDTH + _BESIDE) * columns + 0.15, floors[-1] + 0.58
+    figure = Figure((width, height), dpi=160)
     FigureCanvasAgg(figure)
-    if title:
-        figure.suptitle("\n".join(title), fontsize=11, parse_math=False, usetex=False)
-    places = figure.add_gridspec(
-        picture.rows, picture.columns, height_ratios=heights, wspace=0.04, hspace=0.04
-    )
-    for index, panel in enumerate(picture.panels):
-        solid = isinstance(panel, Map) and panel.isosurfaces
-        axes = figure.add_subplot(places[index], projection="3d" if solid else None)
-        axes.set_title(panel.title, fontsize=10.5)
+    figure.suptitle("\n".join(title), y=1 - 0.1 / height, fontsize=11, parse_math=False, usetex=False)
+    for index, panel in enumerate(panels):
+        row, column = divmod(index, columns)
+        solid = isinstance(panel, Map) and bool(panel.isosurfaces)
+        left, bottom = 0.75 + (_WIDTH + _BESIDE) * column, height - floors[row]
+        across = _WIDTH + (0.5 if solid or isinstance(panel, Chart) else 0)
+        place = left / width, bottom / height, across / width, _WIDTH * shapes[row] / height
+        axes = figure.add_axes(place, projection="3d" if solid else None)
+        axes.set_title(panel.title, fontsize=10.5, y=1)
         axes.tick_params(labelsize=8.5)
         if isinstance(panel, Chart):
             _chart(axes, panel)
@@ -68,27 +68,20 @@ def _plane(panel: Map) -> list[int]:
     return [axis for axis in range(panel.grid.dim) if panel.grid.dim == 2 or axis != panel.normal]
 
 
-def _proportion(panel: Map) -> float:
-    """Height over width in the units of the problem."""
-    width, height = np.ptp(panel.box[_plane(panel)], axis=1)
-    return float(height / width)
-
-
 def _shape(panel: Chart | Map) -> float:
-    """Height over width on the page."""
+    """Height over width on the page. A map is true to scale, unless that would make it a strip."""
     if isinstance(panel, Chart):
-        return 0.75
-    return 1.0 if panel.isosurfaces else _proportion(panel) if 0.3 < _proportion(panel) < 1.5 else 0.9
+        return 0.8
+    width, height = np.ptp(panel.box[_plane(panel)], axis=1)
+    return float(height / width) if 0.3 < height / width < 1.7 and not panel.isosurfaces else 1.0
 
 
 def _chart(axes: Axes, chart: Chart) -> None:
     for x, y, label, style, shade in chart.curves:
         ink = _INKS[style] if shade is None else colormaps["viridis"](0.88 * shade)
         axes.plot(x, y, style, color=ink, label=label, linewidth=1.7, markersize=5, clip_on=style != "o")
-    for axis, scale in ((axes.xaxis, chart.x), (axes.yaxis, chart.y)):
-        axes.set(
-            **{f"{axis.axis_name}scale": "log" if scale.log else "linear", f"{axis.axis_name}lim": scale[:2]}
-        )  # type: ignore[attr-defined]
+    for name, axis, scale in (("x", axes.xaxis, chart.x), ("y", axes.yaxis, chart.y)):
+        axes.set(**{f"{name}scale": "log" if scale.log else "linear", f"{name}lim": scale[:2]})
         if scale.log and scale.high < 300 * scale.low:
             axis.set_major_locator(LogLocator(subs=(1, 2, 5)))
             axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
@@ -100,60 +93,53 @@ def _chart(axes: Axes, chart: Chart) -> None:
         axes.legend(fontsize=8.5, frameon=False)
 
 
-def _colours(panel: Map) -> ScalarMappable:
-    low, high, log = panel.scale
-    return ScalarMappable((LogNorm if log else Normalize)(low, high), panel.palette)
-
-
 def _map(axes: Axes, panel: Map) -> None:
-    grid, plane, colours = panel.field, _plane(panel), _colours(panel)
+    grid, plane, (low, high, log) = panel.field, _plane(panel), panel.scale
     if grid.dim == 3:
         grid, place = panel.section(panel.normal), panel.focus[panel.normal]
-        axes.title.set_text(f"{panel.title} at ${_NAMES[panel.normal]}$ = {place:.4g}")
-    flat, values = Grid(grid.points[plane], grid.cells), grid.arrays["values"]
-    axes.tripcolor(
-        Triangulation(*flat.points, flat.cells.T),
-        values.clip(*panel.scale[:2]),
-        shading="gouraud",
-        cmap=colours.cmap,
-        norm=colours.norm,
-        rasterized=True,
-    )
-    lines = [flat.level_set(values, level) for level in panel.scale.levels(7)]
-    segments = np.concatenate([line.points[:, line.cells].T for line in lines])
-    axes.add_collection(LineCollection(segments, colors="black", linewidths=0.35, alpha=0.35))  # type: ignore[arg-type]
+        axes.title.set_text(f"{panel.title} at ${_NAMES[panel.normal]}$ = {place:.6g}")
+    flat, shares = Grid(grid.points[plane], grid.cells), grid.arrays["share"]
+    if shares.size:  # a slice may miss a domain that is not convex
+        mesh = Triangulation(flat.points[0], flat.points[1], flat.cells.T)
+        axes.tripcolor(mesh, shares, shading="gouraud", cmap=panel.palette, vmin=0, vmax=1, rasterized=True)
+    for level in _CONTOURS if panel.contours else ():
+        line = flat.level_set(shares, level)
+        broken = np.pad(line.points[:, line.cells.T], [(0, 0), (0, 0), (0, 1)], constant_values=np.nan)
+        axes.plot(*broken.reshape(2, -1), color="black", linewidth=0.4, alpha=0.4)
     for name, axis in zip("xy", plane, strict=True):
         axes.set(**{f"{name}lim": panel.box[axis], f"{name}label": f"${_NAMES[axis]}$"})
     axes.set_box_aspect(_shape(panel))
     axes.locator_params(nbins=5)
-    axes.figure.colorbar(colours, cax=axes.inset_axes((1.04, 0, 0.05, 1))).ax.tick_params(labelsize=8.5)
+    under, over = shares.min(initial=0) < -0.02, shares.max(initial=1) > 1.02
+    bar = axes.figure.colorbar(
+        ScalarMappable((LogNorm if log else Normalize)(low, high), panel.palette),
+        cax=axes.inset_axes((1.04, 0, 0.05, 1)),
+        extend=("neither", "min", "max", "both")[under + 2 * over],
+    )
+    bar.ax.tick_params(labelsize=8.5)
+    bar.ax.yaxis.get_offset_text().set(fontsize=8.5, horizontalalignment="left")
 
 
 def _isosurfaces(axes: Any, panel: Map) -> None:
     """All the triangles form one collection, so that they are sorted by depth together."""
-    triangles, paints = [np.empty((0, 3, 3))], [np.empty((0, 4))]
-    for surface, opacity in panel.surfaces():
-        corners = surface.points[:, surface.cells].T
-        normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
-        light = abs(normals @ _LIGHT) / (np.linalg.norm(normals, axis=1) + 1e-300)
-        paint = np.array(_colours(panel).to_rgba(surface.arrays["values"].mean(), opacity))
-        triangles.append(corners)
-        paints.append(paint * np.where([1, 1, 1, 0], 0.55 + 0.45 * light[:, None], 1))
-    axes.add_collection3d(
-        Poly3DCollection(
-            np.concatenate(triangles),
-            facecolors=np.concatenate(paints),
-            linewidths=0,
-            antialiased=False,
-            rasterized=True,
-        )
+    surfaces = panel.surfaces()
+    corners = np.concatenate([surface.points[:, surface.cells].T for surface in surfaces])
+    paints = colormaps[panel.palette](np.repeat(panel.isosurfaces, [s.cells.shape[1] for s in surfaces]))
+    normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
+    light = abs(normals @ _LIGHT) / (np.linalg.norm(normals, axis=1) + 1e-300)
+    paints[:, :3] *= 0.55 + 0.45 * light[:, None]
+    collection = Poly3DCollection(
+        corners, facecolors=paints, linewidths=0, antialiased=False, rasterized=True
     )
+    axes.add_collection3d(collection, autolim=False)
     for name, axis, limits in zip(_NAMES, (axes.xaxis, axes.yaxis, axes.zaxis), panel.box, strict=True):
         axes.set(**{f"{name}lim": limits})
         axis.set_label_text(f"${name}$")
         axis.set_major_locator(MaxNLocator(3))
-        axis.set_pane_color("white", 0)
+        axis.set_pane_color("0.97")
         axis.labelpad = -4
     axes.tick_params(pad=-1)
-    axes.set_box_aspect(np.maximum(np.ptp(panel.box, axis=1), np.ptp(panel.box, axis=1).max() / 3))
-    axes.view_init(22, -62)
+    axes.grid(False)
+    lengths = np.ptp(panel.box, axis=1)
+    axes.set_box_aspect(lengths.clip(lengths.max() / 3), zoom=1.04)
+    axes.view_init(30, -68)

@@ -1,7 +1,7 @@
 """Piecewise linear fields on small simplices, which is what pictures and VTK files are made of."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
@@ -38,6 +38,16 @@ class Grid:
         used = np.bincount(cells.ravel(), minlength=self.points.shape[1]) > 0
         arrays = {name: values[..., used] for name, values in self.arrays.items()}
         return type(self)(self.points[:, used], (used.cumsum() - 1)[cells], arrays)
+
+    def touches(self, box: Array) -> Array:
+        """Whether the bounding box of each cell meets ``box`` (dim, 2)."""
+        sides = np.concatenate([self.points >= box[:, :1], self.points <= box[:, 1:]])
+        return np.asarray(sides[:, self.cells].any(axis=1).all(axis=0))
+
+    def cropped(self, box: Array) -> Self:
+        """The cells that touch a box, with the corners that stick out pressed onto its faces."""
+        part = self.part(self.touches(box))
+        return replace(part, points=part.points.clip(box[:, :1], box[:, 1:]))
 
     def level_set(self, values: Array, level: float) -> Self:
         """The loose segments or triangles on which ``values`` (n,) equal ``level``, with the arrays there."""

@@ -18,9 +18,17 @@ class Scale(NamedTuple):
     high: float
     log: bool = False
 
-    def levels(self, count: int) -> Array:
-        """Values spread evenly within the range."""
-        return (np.geomspace if self.log else np.linspace)(self.low, self.high, count + 2)[1:-1]
+    def share(self, values: Array) -> Array:
+        """How far along the range values lie: 0 at its low end, and 1 at its high end."""
+        if self.log:
+            return np.log(np.maximum(values / self.low, 1e-30)) / np.log(self.high / self.low)
+        return (values - self.low) / (self.high - self.low)
+
+    def at(self, shares: Array) -> Array:
+        """The inverse of `share`."""
+        if self.log:
+            return self.low * (self.high / self.low) ** shares
+        return self.low + (self.high - self.low) * shares
 
 
 class Curve(NamedTuple):
@@ -49,7 +57,8 @@ class Map:
     """A field ``values`` (n,) in two or three dimensions, within a ``box`` (dim, 2).
 
     In 3D it is drawn as isosurfaces if it has any, and otherwise sliced through ``focus`` (dim,), across
-    the axis ``normal`` if there is room for only one slice.
+    the axis ``normal`` if there is room for only one slice. Isosurfaces are given as shares of the
+    scale, the innermost first.
     """
 
     title: str
@@ -60,21 +69,26 @@ class Map:
     box: Array
     focus: Array
     normal: int
+    contours: bool
     isosurfaces: tuple[float, ...] = ()
 
     @property
     def field(self) -> Grid:
-        """The grid with the one array "values"."""
-        return Grid(self.grid.points, self.grid.cells, {"values": self.values})
+        """The grid with the one array "share", which tells how far along the scale the values lie."""
+        return Grid(self.grid.points, self.grid.cells, {"share": self.scale.share(self.values)})
 
     def section(self, axis: int) -> Grid:
         """The slice of `field` through the focus, across an axis."""
         return self.field.level_set(self.grid.points[axis], self.focus[axis])
 
-    def surfaces(self) -> list[tuple[Grid, float]]:
-        """The isosurfaces of `field` from the innermost outwards, each with its opacity."""
-        surfaces = [self.field.level_set(self.values, level) for level in self.isosurfaces]
-        return [(surface, 0.3**rank) for rank, surface in enumerate(surfaces) if surface.cells.size]
+    def surfaces(self) -> list[Grid]:
+        """The isosurfaces of `field` within the box. All but the innermost are cut open at the slice."""
+        field, half = self.field, self.box.copy()
+        half[self.normal, 0 if self.normal == 1 else 1] = self.focus[self.normal]  # the viewer is at −y
+        return [
+            field.level_set(field.arrays["share"], share).cropped(half if rank else self.box)
+            for rank, share in enumerate(self.isosurfaces)
+        ]
 
 
 class Picture(NamedTuple):

@@ -16,6 +16,7 @@ from femhjb.output.panels import Chart, Map, Picture
 __all__ = ["require_screen", "show", "window"]
 
 _PIXELS = 440, 380  # of a panel
+_BAR = {"vertical": True, "fmt": "%.3g", "n_labels": 3, "label_font_size": 12, "width": 0.05, "height": 0.6}
 # VTK crashes where OpenGL is missing, and quietly draws off screen where a display is.
 _PROBE = """
 import vtkmodules.vtkRenderingOpenGL2
@@ -85,52 +86,31 @@ def _add_map(plotter: Any, panel: Map, index: int) -> None:
 
     (low, high, log), box = panel.scale, panel.box
     if panel.grid.dim == 2:
-        heights = (
-            np.log(panel.values.clip(low) / low) / np.log(high / low)
-            if log
-            else (panel.values - low) / (high - low)
-        )
+        heights = panel.field.arrays["share"].clip(0, 1)
         box = np.vstack([box, [0, 0.3 * np.ptp(box, axis=1).max()]])
-        relief = np.vstack([panel.grid.points, heights.clip(0, 1) * box[2, 1]])
-        parts = [(replace(panel.field, points=relief), 1.0)]
+        relief = np.vstack([panel.grid.points, heights * box[2, 1]])
+        parts = [replace(panel.field, points=relief).cropped(box)]
     else:
-        parts = panel.surfaces() or [(panel.section(axis), 1.0) for axis in range(3)]
-    bar = {
-        "title": " " * index,
-        "fmt": "%.3g",
-        "n_labels": 3,
-        "label_font_size": 12,
-        "width": 0.6,
-        "position_x": 0.2,
-        "position_y": 0.01,
-        "height": 0.08,
-    }
-    for grid, opacity in parts:
+        parts = panel.surfaces() or [panel.section(axis).cropped(box) for axis in range(3)]
+    for grid in (part for part in parts if part.cells.size):
         surface = pyvista.PolyData.from_regular_faces(grid.points.T, grid.cells.T)
-        surface["values"] = grid.arrays["values"].clip(low, high)
+        surface["values"] = panel.scale.at(grid.arrays["share"].clip(0, 1))
         plotter.add_mesh(
-            surface.clean(),
+            surface.clean(polys_to_lines=False),
             scalars="values",
             cmap=panel.palette,
             clim=(low, high),
             log_scale=log,
-            opacity=opacity,
+            lighting=panel.grid.dim == 2 or bool(panel.isosurfaces),
             smooth_shading=True,
             ambient=0.35,
             diffuse=0.7,
-            scalar_bar_args=bar,  # pyvista shares a colour bar between views unless their titles differ
+            # pyvista shares a colour bar between views unless their titles differ.
+            scalar_bar_args=_BAR | {"title": " " * index, "position_x": 0.85, "position_y": 0.2},
         )
-    plotter.add_text(panel.title.replace("$", ""), position="upper_edge", font_size=9)
-    plotter.show_bounds(
-        bounds=box.ravel(),
-        location="outer",
-        xtitle="x",
-        ytitle="y",
-        ztitle="z",
-        show_zaxis=panel.grid.dim == 3,
-        n_xlabels=3,
-        n_ylabels=3,
-        n_zlabels=3,
-        font_size=10,
-    )
-    plotter.view_vector((0.55, -1, 0.8), bounds=box.ravel())
+    plotter.add_text(panel.title.replace("$", ""), position="upper_edge", font_size=8)
+    labels = {f"{name}title": name for name in "xyz"} | {f"n_{name}labels": 2 for name in "xyz"}
+    axes = plotter.show_bounds(bounds=box.ravel(), location="outer", font_size=10, **labels)
+    axes.SetZAxisVisibility(panel.grid.dim == 3)
+    plotter.view_vector((0.4, -1, 0.8), bounds=box.ravel())
+    plotter.camera.view_angle = 34

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from itertools import permutations, product
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from skfem import Mesh
 
 from femhjb.arrays import Array
+from femhjb.errors import InputError
 from femhjb.fem.element import Lagrange
 from femhjb.fem.geometry import Geometry
 from femhjb.fem.meshes import simplex_mesh
@@ -17,7 +18,7 @@ from femhjb.output.grid import Grid
 
 __all__ = ["Domain", "tessellate"]
 
-_STEPS = {1: 500, 2: 110, 3: 22}  # the least number of points across the domain, roughly
+_STEPS = {1: 500, 2: 110, 3: 28}  # the least number of points across the domain, roughly
 _DENSITY_ERROR = {1: 1e-4, 2: 3e-3, 3: 3e-2}  # of linear interpolation, as a share of the peak
 _MOST_ROUNDS = 30
 _MOST_POINTS = 300_000  # no detail is added beyond this, though the mesh's own is kept
@@ -67,8 +68,7 @@ def tessellate(
     space = Space(geometry, degree)
     points, within = domain.pull_in(space.nodes)
     grid = Grid(points, space.dofs[_lattice(space.element)].reshape(dim + 1, -1))
-    kept = within[grid.cells].any(axis=0)
-    return grid.part(kept if box is None else kept & _touch(grid, box))
+    return _part(grid, np.any(within[grid.cells], axis=0), box)
 
 
 def _wanted(mesh: Mesh, domain: Domain, box: Array | None) -> Mesh:
@@ -80,14 +80,14 @@ def _wanted(mesh: Mesh, domain: Domain, box: Array | None) -> Mesh:
         kept = (corners * outward).sum(axis=0).min(axis=0) <= domain.radius * np.linalg.norm(
             outward[:, 0], axis=0
         )
-    grid = grid.part(kept if box is None else kept & _touch(grid, box))
+    grid = _part(grid, kept, box)
     return simplex_mesh(grid.points, grid.cells)
 
 
-def _touch(grid: Grid, box: Array) -> Array:
-    """Whether the bounding box of each cell meets ``box``."""
-    sides = np.concatenate([grid.points >= box[:, :1], grid.points <= box[:, 1:]])
-    return sides[:, grid.cells].any(axis=1).all(axis=0)
+def _part(grid: Grid, kept: Any, box: Array | None) -> Grid:
+    if box is not None and not (kept := kept & grid.touches(box)).any():
+        raise InputError(f"The bounds {box.tolist()} lie outside the part of space that was solved.")
+    return grid.part(kept)
 
 
 def _interpolation_errors(quadratic: Space, domain: Domain, log_density: Callable[[Array], Array]) -> Array:

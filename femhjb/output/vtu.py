@@ -21,7 +21,7 @@ def write_vtu(path: Path, grid: Grid) -> None:
 
 
 def write_pvd(path: Path, series: Iterable[tuple[float, Grid]]) -> None:
-    """Write an index, and a VTU file for each time in a folder beside it. No file changes until all are written."""
+    """Write an index, and each time's VTU file in a folder beside it. None changes until all are written."""
     root = ElementTree.Element("VTKFile", type="Collection", version="0.1")
     collection = ElementTree.SubElement(root, "Collection")
     with ExitStack() as drafts:

@@ -43,7 +43,7 @@ def export_solution(
 
 
 def export_density(density: Density, path: Any) -> Path:
-    """Write the density, its logarithm and its current to a ``.vtu`` file, with any landscape and Gibbs law."""
+    """Write a ``.vtu`` file of the density and its current, and of any landscape and nearest Gibbs law."""
     path = checked_path(path, (".vtu",))
     write_vtu(path, _sampled(Subject(None, density)))
     return path

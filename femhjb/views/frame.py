@@ -18,7 +18,7 @@ class Frame(NamedTuple):
     box: Array
     """The least and greatest coordinates, ``(dim, 2)``."""
     ceiling: float
-    """Colours are spent on the points at which the landscape is below this."""
+    """The wells and the mass lie where the landscape is below this."""
     focus: Array
     """The point through which slices go."""
     normal: int
@@ -30,8 +30,6 @@ def frame_of(subject: Subject, bounds: Any) -> Frame:
     domain = subject.domain
     box = None if bounds is None else _checked_bounds(bounds, domain.mesh.dim())
     grid = subject.grid(box, detail=0.4)
-    if not grid.cells.size:
-        raise InputError(f"bounds={quoted(bounds)} lie outside the part of space that was solved.")
     points, ceiling = grid.points, np.inf
     matters, focus = np.ones(points.shape[1], bool), (points.min(axis=1) + points.max(axis=1)) / 2
     if subject.density:

@@ -17,15 +17,16 @@ from femhjb.views.subject import Subject
 __all__ = ["compose"]
 
 _DECADES = 4  # of a density's logarithmic scale
+_HEADROOM = 1.4  # the scales of f and v span at most this times their ranges about the wells
 _DENSITIES = ("density", "nearest_gibbs")
 _LOOKS = {
-    "landscape": ("Landscape $f$", "cividis"),
+    "landscape": ("Landscape $f$", "YlGnBu_r"),
     "value": ("Value $v$", "viridis"),
     "temperature": ("Temperature $β$", "coolwarm"),
     "policy_mean": ("Mean of $u$", "RdBu_r"),
     "policy_variance": ("Variance of $u$", "Purples"),
-    "density": ("Density $ρ$", "magma"),
-    "nearest_gibbs": ("Nearest Gibbs law", "magma"),
+    "density": ("Density $ρ$", "magma_r"),
+    "nearest_gibbs": ("Nearest Gibbs law", "magma_r"),
 }
 
 
@@ -75,7 +76,8 @@ def _checked_names(asked: Any, known: list[str]) -> list[str]:
     for name in names or [asked]:
         if name not in known:
             raise InputError(
-                f"There is no panel {quoted(name)}.{suggestion(str(name), known)} Choose from {', '.join(known)}."
+                f"There is no panel {quoted(name)}.{suggestion(str(name), known)} "
+                f"Choose from {', '.join(known)}."
             )
     return names
 
@@ -84,10 +86,9 @@ def _layer(subject: Subject, frame: Frame) -> _Layer:
     grid = subject.grid(frame.box)
     fields = subject.fields(grid.points)
     counted = ((grid.points >= frame.box[:, :1]) & (grid.points <= frame.box[:, 1:])).all(axis=0)
-    if "landscape" in fields and grid.dim > 1:
-        counted &= fields["landscape"] <= frame.ceiling
+    if "landscape" in fields:
         fields["landscape"] = fields["landscape"].clip(-1e100, 1e100)
-    return _Layer(subject, replace(grid, arrays=fields), counted)
+    return _Layer(subject, replace(grid, arrays=fields), np.asarray(counted))
 
 
 def _components(name: str, layer: _Layer) -> dict[str, Array]:
@@ -95,10 +96,12 @@ def _components(name: str, layer: _Layer) -> dict[str, Array]:
     title, values = _LOOKS[name][0], layer.grid.arrays[name]
     if values.ndim == 1:
         return {title: values}
-    return {title.replace("$u$", "$u_1$"): values[0], title.replace("$u$", "$u_2$"): values[-1]}
+    if name == "policy_variance":
+        return {"Total variance of $u$": values[0] + values[-1]}
+    return {f"Mean of $u_{index}$": mean for index, mean in enumerate(values, 1)}
 
 
-def _scale(name: str, layers: list[_Layer], title: str) -> Scale:
+def _scale(name: str, layers: list[_Layer], title: str, ceiling: float) -> Scale:
     """One scale for all times, and for a density and its Gibbs law."""
     if name in _DENSITIES:
         top = max(
@@ -107,14 +110,17 @@ def _scale(name: str, layers: list[_Layer], title: str) -> Scale:
         return Scale(top / 10**_DECADES, top, True) if top > 1e-300 else Scale(0, 1)
     values = np.concatenate([_components(name, layer)[title][layer.counted] for layer in layers])
     low, high = values[np.isfinite(values)].min(), values[np.isfinite(values)].max()
-    if name == "policy_variance":
-        low = 0.0
+    if name in ("landscape", "value") and "landscape" in layers[0].grid.arrays:
+        wells = values[layers[0].grid.arrays["landscape"][layers[0].counted] <= ceiling]
+        high = min(high, low + _HEADROOM * np.ptp(wells))
+    elif name == "policy_variance":
+        low, high = 0.0, max(high, 1.5 * low)
     elif name == "policy_mean" and low < 0 < high and layers[0].grid.dim > 1:
         low, high = min(low, -high), max(high, -low)
     # The error in a constant field must not be magnified into a pattern.
     least = (1e-9 if name in ("landscape", "value") else 0.05) * max(abs(low), abs(high)) or 1.0
     slack = max(0, least - (high - low)) / 2
-    return Scale(low - slack, high + slack, name == "temperature" and high > 100 * low)
+    return Scale(low - slack, high + slack, name == "temperature" and bool(high > 100 * low))
 
 
 def _maps(name: str, layers: list[_Layer], frame: Frame) -> list[Map]:
@@ -124,10 +130,11 @@ def _maps(name: str, layers: list[_Layer], frame: Frame) -> list[Map]:
             layer.grid,
             _components(name, layer)[title],
             _LOOKS[name][1],
-            _scale(name, layers, title),
+            _scale(name, layers, title, frame.ceiling),
             frame.box,
             frame.focus,
             frame.normal,
+            contours=name in ("landscape", "value", *_DENSITIES),  # they would clog a policy's fronts
         )
         for title in _components(name, layers[0])
         for layer in layers
@@ -136,10 +143,9 @@ def _maps(name: str, layers: list[_Layer], frame: Frame) -> list[Map]:
 
 def _solid(panel: Map, name: str) -> Map:
     """Isosurfaces about the wells."""
-    levels = panel.scale.levels(7)
-    chosen = levels[[0, 2, 4]] if name == "landscape" else levels[[5, 3, 1]]
-    listed = ", ".join(f"{level:.2g}" for level in chosen)
-    return replace(panel, title=f"{panel.title}\nat levels {listed}", isosurfaces=tuple(chosen))
+    shares = (0.1, 0.22, 0.4) if name == "landscape" else (0.85, 0.55, 0.3)
+    listed = ", ".join(f"{level:.2g}" for level in panel.scale.at(np.array(shares)))
+    return replace(panel, title=f"{panel.title} = {listed}", isosurfaces=shares)
 
 
 def _charts(name: str, layers: list[_Layer], frame: Frame) -> list[Chart]:
@@ -151,7 +157,7 @@ def _charts(name: str, layers: list[_Layer], frame: Frame) -> list[Chart]:
 
     charts = []
     for title in _components(name, layers[0]):
-        scale = _scale(name, layers, title)
+        scale = _scale(name, layers, title, frame.ceiling)
         curves = [
             curve(
                 layer,
@@ -162,11 +168,12 @@ def _charts(name: str, layers: list[_Layer], frame: Frame) -> list[Chart]:
             for index, layer in enumerate(layers)
         ]
         if name in _DENSITIES and layers[0].subject.gibbs:
-            fields, title = layers[0].grid.arrays, "Density and nearest Gibbs law"
+            fields, title = layers[0].grid.arrays, "$ρ$ and its nearest Gibbs law"
             curves = [
                 curve(layers[0], fields["density"], label="$ρ$"),
                 curve(layers[0], fields["nearest_gibbs"], label="Gibbs", style="--"),
             ]
+            title += ", log scale" * (name == "nearest_gibbs")
         if name == "density":
             scale = Scale(0, 1.05 * scale.high)
         elif scale.log:

@@ -49,7 +49,7 @@ def plot_solution(
 def plot_density(
     density: Density, path: Any = None, *, panels: Any = None, bounds: Any = None, title: str | None = None
 ) -> Path | None:
-    """As `plot_solution`, with the panel "density" and, given a landscape, "landscape", "nearest_gibbs" and "tv"."""
+    """As `plot_solution`. A landscape adds "landscape", "nearest_gibbs" and "tv" to the panel "density"."""
     present = _presenter(path)
     return present(
         compose(

@@ -12,7 +12,7 @@ import numpy as np
 
 from femhjb.arrays import Array
 from femhjb.density import Density, gibbs_density
-from femhjb.errors import InputError
+from femhjb.errors import ConvergenceError, InputError
 from femhjb.output.grid import Grid
 from femhjb.output.tessellation import Domain, tessellate
 from femhjb.problems.functions import Function
@@ -135,3 +135,5 @@ def _stationary_density(solution: Solution) -> Density | None:
     except InputError as reason:
         logging.getLogger("femhjb").info("The density is left out. %s", reason)
         return None
+    except ConvergenceError as failure:
+        raise ConvergenceError(f"{failure} Or pass density=False to leave it out.", failure.best) from None

@@ -19,7 +19,9 @@ def solution_title(solution: Solution) -> str:
         shown = ("drift", "volatility", "cost", "reward", "terminal")
         parts = [f"{name} {_text(arguments[name])}" for name in shown if name in arguments]
     constants = {"λ": problem.exploration, **problem.parameters}
-    return ",   ".join(parts + [f"{name} = {value:g}" for name, value in constants.items()])
+    return ",   ".join(
+        parts + [f"{name}\N{NO-BREAK SPACE}=\N{NO-BREAK SPACE}{value:g}" for name, value in constants.items()]
+    )
 
 
 def density_title(density: Density) -> str:

@@ -1,0 +1,231 @@
+"""Exports, pictures and notebook summaries, mostly of quadratic problems, whose fields are known."""
+
+import io
+import os
+import shutil
+import subprocess
+import sys
+from html import escape
+from types import SimpleNamespace
+
+import matplotlib
+import numpy as np
+import pytest
+import pyvista
+from PIL import Image
+from skfem import MeshTri
+
+import femhjb
+from femhjb import InputError
+from femhjb.views import density_html, export_density, plot_density, solution_html
+from femhjb.views.panels import compose
+from femhjb.views.subject import Subject, subjects_of
+
+LINE = (-np.inf, np.inf)
+SOLVE = "import sys, femhjb; solution = femhjb.solve(femhjb.TemperatureControl('x**2 + y**2'), tol=1e-2)\n"
+
+
+@pytest.fixture(scope="module")
+def bowl():
+    return femhjb.solve(femhjb.TemperatureControl("(x**2 + y**2)/2"))
+
+
+@pytest.fixture(scope="module")
+def wells():
+    return femhjb.solve(femhjb.TemperatureControl("(x**2 - 1)**2 + 0.3*x"), radius=8)
+
+
+@pytest.fixture(scope="module")
+def regulator():
+    """With no exploration, v = x²/(2(2 − t)) + ln(2 − t)/2."""
+    return femhjb.solve(
+        femhjb.ControlProblem(
+            ["u"], 1, cost="u**2/2", controls=LINE, exploration=0, horizon=1, terminal="x**2/2"
+        )
+    )
+
+
+def panels_of(solution, names=None, bounds=None):
+    return compose(subjects_of(solution, None, 3, True, None), "", names, bounds).panels
+
+
+def is_drawn(file):
+    return np.asarray(Image.open(file).convert("L")).std() > 10
+
+
+def run(code, folder, *prefix):
+    environment = {name: value for name, value in os.environ.items() if "DISPLAY" not in name}
+    command = [*prefix, sys.executable, "-c", code]
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, timeout=300)
+
+
+def test_exported_fields_sample_to_the_closed_form(bowl, tmp_path):
+    grid = pyvista.read(bowl.export(tmp_path / "bowl é.vtu"))
+    assert bowl.holds(grid.points[:, :2]).all()
+    points = np.random.default_rng(0).uniform(-0.7, 0.7, (200, 3)) * [bowl.radius, bowl.radius, 0]
+    found, f, beta = (
+        pyvista.PolyData(points).sample(grid),
+        (points**2).sum(axis=1) / 2,
+        bowl.temperature([0, 0]),
+    )
+    density = np.exp(-f / beta) / (2 * np.pi * beta)
+    expected = {
+        "value": bowl.value([0, 0]) + f / 3,
+        "gradient": points / 3,
+        "landscape": f,
+        "temperature": beta,
+        "policy_mean": beta,
+        "policy_variance": bowl.policy([0, 0]).variance,
+        "density": density,
+        "log_density": np.log(density),
+        "nearest_gibbs": density,
+        "current": 0,
+    }
+    assert set(grid.point_data) == set(expected)
+    for name, values in expected.items():
+        assert abs(found[name] - values).max() < 3e-3, name
+
+
+def test_two_controls_in_a_process_that_stops(tmp_path):
+    problem = femhjb.ControlProblem(
+        ["u1", "u2"], 1, cost="u1**2/2 + u2**2", controls=[LINE] * 2, exit_value=0
+    )
+    solution = femhjb.solve(problem, mesh=MeshTri.init_lshaped(), tol=1e-2)
+    grid = pyvista.read(solution.export(tmp_path / "run.vtu"))
+    assert set(grid.point_data) == {"value", "gradient", "temperature", "policy_mean", "policy_variance"}
+    assert grid.area == pytest.approx(3)
+    assert np.allclose(grid["policy_mean"], -grid["gradient"][:, :2] * [1, 0.5])
+    assert np.allclose(grid["policy_variance"], [0.1, 0, 0, 0.05])
+    assert [panel.title for panel in panels_of(solution, "policy_mean")] == ["Mean of $u_1$", "Mean of $u_2$"]
+
+
+def test_a_density_that_fails_is_not_passed_over(bowl, tmp_path, monkeypatch):
+    def fail():
+        raise femhjb.ConvergenceError("too hard")
+
+    monkeypatch.setattr(bowl, "stationary_density", fail)
+    with pytest.raises(femhjb.ConvergenceError, match=r"too hard.*density=False"):
+        bowl.export(tmp_path / "run.vtu")
+    assert "density" not in pyvista.read(bowl.export(tmp_path / "run.vtu", density=False)).point_data
+
+
+def test_a_series_holds_the_value_at_each_time(regulator, tmp_path):
+    reader = pyvista.get_reader(regulator.export(tmp_path / "a & <b>.pvd"))
+    assert reader.time_values == pytest.approx(np.linspace(0, 1, 21))
+    reader.set_active_time_value(0.5)
+    for grid in (reader.read()[0], pyvista.read(regulator.export(tmp_path / "one.vtu", t=0.5))):
+        assert grid["value"] == pytest.approx(grid.points[:, 0] ** 2 / 3 + np.log(1.5) / 2, abs=2e-4)
+
+
+def test_a_density_in_three_dimensions(tmp_path):
+    density = femhjb.gibbs("(x - 5)**2 + y**2 + z**2", 0.5, tol=1e-2)
+    grid = pyvista.read(export_density(density, tmp_path / "gibbs.vtu"))
+    assert grid.integrate_data()["density"] == pytest.approx(1, abs=2e-2)
+    flat, solid = compose([Subject(None, density)], "", "density", None).panels
+    assert flat.focus == pytest.approx([5, 0, 0], abs=0.15)
+    radii = np.linalg.norm(solid.surfaces()[0].points.T - [5, 0, 0], axis=1)
+    assert -2 * radii**2 == pytest.approx(
+        np.log(solid.scale.at(solid.isosurfaces[0]) * (np.pi / 2) ** 1.5), abs=0.1
+    )
+    assert is_drawn(plot_density(density, tmp_path / "gibbs.png", panels="density"))
+
+
+def test_the_frame_leaves_out_the_steep_rim(wells):
+    (chart,) = panels_of(wells, "landscape")
+    assert -2.2 < chart.x.low < -1.3
+    assert 1.3 < chart.x.high < 2.2
+    assert chart.y.low < -0.3 < 1 < chart.y.high < 10
+    assert panels_of(wells, "value", (-7, 0))[0].x[:2] == (-7, 0)
+
+
+def test_the_curve_of_distances_is_that_of_two_gaussians(bowl):
+    curve, nearest = panels_of(bowl, "tv")[0].curves
+    ratios = np.delete(curve.x / bowl.temperature([0, 0]), curve.y.argmin())
+    assert np.delete(curve.y, curve.y.argmin()) == pytest.approx(
+        abs(ratios ** (1 / (1 - ratios)) - ratios ** (ratios / (1 - ratios))), abs=1e-4
+    )
+    assert nearest.y < 1e-4
+
+
+def test_times_share_a_panel_in_one_dimension(regulator):
+    value, _ = panels_of(regulator)
+    for t, curve in zip((0, 0.5, 1), value.curves, strict=True):
+        assert curve.y == pytest.approx(curve.x**2 / (4 - 2 * t) + np.log(2 - t) / 2, abs=2e-4)
+
+
+@pytest.mark.parametrize(("suffix", "mark"), [("PNG", b"PNG"), ("pdf", b"%PDF"), ("svg", b"<svg")])
+def test_files_are_written_and_titles_stay_text(bowl, tmp_path, suffix, mark):
+    settings = matplotlib.rcParams.copy()
+    path = bowl.plot(tmp_path / "new" / f"run.{suffix}", panels="value", title=r"$\nonsense{$ <b>")
+    assert mark in path.read_bytes()[:400]
+    assert dict.__eq__(matplotlib.rcParams, settings)
+
+
+@pytest.mark.parametrize(
+    ("name", "options", "message"),
+    [
+        ("run.txt", {}, "ends in"),
+        ("run.png", {"panels": "temprature"}, "Did you mean 'temperature'"),
+        ("run.png", {"panels": []}, "no panel"),
+        ("run.png", {"bounds": (0, 1)}, "each of 2 coordinates"),
+        ("run.png", {"bounds": [(0, 1), (1, 1)]}, "some width"),
+        ("run.png", {"bounds": [(90, 91), (0, 1)]}, "outside"),
+        ("run.png", {"t": 1}, "no horizon"),
+        ("run.png", {"start": [0, 0]}, "evolve"),
+    ],
+)
+def test_bad_options_are_refused(bowl, tmp_path, name, options, message):
+    with pytest.raises(InputError, match=message):
+        bowl.plot(tmp_path / name, **options)
+    assert not any(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize(
+    ("t", "message"), [([0, 1], r"\.pvd"), (2, "horizon"), ([], "list"), ("a", "number")]
+)
+def test_bad_times_are_refused(regulator, tmp_path, t, message):
+    with pytest.raises(InputError, match=message):
+        regulator.export(tmp_path / "run.vtu", t=t)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems always have a display")
+def test_with_no_display_files_are_written_and_a_window_is_refused(tmp_path):
+    code = """solution.export('run.vtu'), solution.plot('run.png')
+print([name for name in sys.modules if name.startswith(('vtk', 'pyvista', 'matplotlib.pyplot'))])
+solution.plot()"""
+    result = run(SOLVE + code, tmp_path)
+    assert result.stdout == "[]\n"
+    assert "InputError: No window can be opened" in result.stderr
+    assert is_drawn(tmp_path / "run.png")
+
+
+@pytest.mark.skipif(not shutil.which("xvfb-run"), reason="needs Xvfb")
+def test_the_window_draws(tmp_path):
+    code = """from functools import partialmethod
+from pyvista import Plotter
+Plotter.show = partialmethod(Plotter.show, interactive=False, screenshot='window.png')
+solution.plot(panels=['temperature', 'density', 'tv'])"""
+    result = run(SOLVE + code, tmp_path, "xvfb-run", "--auto-servernum")
+    assert result.returncode == 0, result.stderr
+    assert is_drawn(tmp_path / "window.png")
+
+
+def test_a_notebook_gets_the_picture_inline(wells, monkeypatch):
+    shown = []
+    display = SimpleNamespace(display=shown.append, Image=lambda data, retina: io.BytesIO(data))
+    monkeypatch.setitem(
+        sys.modules, "IPython", SimpleNamespace(get_ipython=lambda: SimpleNamespace(kernel=None))
+    )
+    monkeypatch.setitem(sys.modules, "IPython.display", display)
+    monkeypatch.setattr("matplotlib.backend_bases.FigureCanvasBase._fix_ipython_backend2gui", lambda *_: None)
+    assert wells.plot(panels="value") is None
+    assert is_drawn(*shown)
+
+
+def test_summaries_escape_the_formula():
+    formula = "x**2 + Piecewise((x**2, x<0), (0, True))"
+    solution = femhjb.solve(femhjb.TemperatureControl(formula), tol=1e-2)
+    for html in (solution_html(solution), density_html(solution.stationary_density())):
+        assert escape(formula) in html
+        assert "x<0" not in html
+        assert "tol 0.01" in html
