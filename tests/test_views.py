@@ -138,6 +138,24 @@ def test_the_frame_leaves_out_the_steep_rim(wells):
     assert panels_of(wells, "value", (-7, 0))[0].x[:2] == (-7, 0)
 
 
+@pytest.mark.parametrize("density", [True, False])
+def test_the_frame_holds_a_barrier_that_the_mass_never_nears(density):
+    problem = femhjb.TemperatureControl("(x**2 - 1)**2 + 0.3*x", temperature_range=(0.01, 0.01))
+    subjects = subjects_of(femhjb.solve(problem, tol=1e-2, radius=5), None, 1, density, None)
+    (chart,) = compose(subjects, "", "landscape", None).panels
+    assert 1 < chart.x.high < 2
+    assert 1 < chart.y.high < 3
+
+
+def test_a_density_evolves_through_a_series(regulator, tmp_path):
+    reader = pyvista.get_reader(regulator.export(tmp_path / "run.pvd", start=0.2, t=[0.1, 0.2]))
+    for t in reader.time_values:
+        reader.set_active_time_value(t)
+        grid, variance = reader.read()[0], t * (2 - t) / 2  # a Brownian bridge to 0 at time 2
+        bridge = np.exp(-((grid.points[:, 0] - 0.1 * (2 - t)) ** 2) / (2 * variance))
+        assert grid["density"] == pytest.approx(bridge / np.sqrt(2 * np.pi * variance), abs=3e-3)
+
+
 def test_the_curve_of_distances_is_that_of_two_gaussians(bowl):
     curve, nearest = panels_of(bowl, "tv")[0].curves
     ratios = np.delete(curve.x / bowl.temperature([0, 0]), curve.y.argmin())

@@ -108,7 +108,7 @@ def _map(axes: Axes, panel: Map) -> None:
         axes.plot(*broken.reshape(2, -1), color="black", linewidth=0.4, alpha=0.4)
     for name, axis in zip("xy", plane, strict=True):
         axes.set(**{f"{name}lim": panel.box[axis], f"{name}label": f"${_NAMES[axis]}$"})
-    axes.set_box_aspect(_shape(panel))
+    axes.set(box_aspect=_shape(panel), anchor="N")
     axes.locator_params(nbins=5)
     under, over = shares.min(initial=0) < -0.02, shares.max(initial=1) > 1.02
     bar = axes.figure.colorbar(

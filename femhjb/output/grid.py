@@ -1,10 +1,12 @@
 """Piecewise linear fields on small simplices, which is what pictures and VTK files are made of."""
 
+from bisect import bisect_left
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Self
 
 import numpy as np
+from scipy import sparse
 
 from femhjb.arrays import Array
 
@@ -70,3 +72,15 @@ class Grid:
         """Whether each point has no neighbour at which ``values`` (n,) are lower."""
         local = values[self.cells]
         return np.bincount(self.cells[local > local.min(axis=0)], minlength=values.size) == 0
+
+    def pass_level(self, values: Array, ends: Array) -> float:
+        """About the least level below which paths join the points ``ends``, or else the greatest value."""
+        levels, tops = np.sort(values), values[self.cells].max(axis=0)
+
+        def joined(rank: int) -> bool:
+            cells = self.cells[:, tops <= levels[rank]]
+            pairs = np.tile(cells[0], len(cells)), cells.ravel()
+            links = sparse.coo_array((np.ones(cells.size), pairs), shape=(values.size, values.size))
+            return np.unique(sparse.csgraph.connected_components(links, directed=False)[1][ends]).size <= 1
+
+        return float(levels[bisect_left(range(levels.size - 1), True, key=joined)])

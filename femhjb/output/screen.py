@@ -96,7 +96,7 @@ def _add_map(plotter: Any, panel: Map, index: int) -> None:
         surface = pyvista.PolyData.from_regular_faces(grid.points.T, grid.cells.T)
         surface["values"] = panel.scale.at(grid.arrays["share"].clip(0, 1))
         plotter.add_mesh(
-            surface.clean(polys_to_lines=False),
+            surface.clean(polys_to_lines=False, lines_to_points=False),
             scalars="values",
             cmap=panel.palette,
             clim=(low, high),
@@ -112,5 +112,5 @@ def _add_map(plotter: Any, panel: Map, index: int) -> None:
     labels = {f"{name}title": name for name in "xyz"} | {f"n_{name}labels": 2 for name in "xyz"}
     axes = plotter.show_bounds(bounds=box.ravel(), location="outer", font_size=10, **labels)
     axes.SetZAxisVisibility(panel.grid.dim == 3)
-    plotter.view_vector((0.4, -1, 0.8), bounds=box.ravel())
-    plotter.camera.view_angle = 34
+    plotter.view_vector((0.45, -1, 0.6), bounds=box.ravel())
+    plotter.camera.view_angle = 36

@@ -6,6 +6,7 @@ import numpy as np
 
 from femhjb.arrays import Array
 from femhjb.errors import InputError
+from femhjb.problems.temperature import TemperatureControl
 from femhjb.problems.validation import interval, quoted
 from femhjb.views.subject import Subject
 
@@ -18,7 +19,7 @@ class Frame(NamedTuple):
     box: Array
     """The least and greatest coordinates, ``(dim, 2)``."""
     ceiling: float
-    """The wells and the mass lie where the landscape is below this."""
+    """The wells, their passes and the mass lie where the landscape is below this."""
     focus: Array
     """The point through which slices go."""
     normal: int
@@ -32,15 +33,15 @@ def frame_of(subject: Subject, bounds: Any) -> Frame:
     grid = subject.grid(box, detail=0.4)
     points, ceiling = grid.points, np.inf
     matters, focus = np.ones(points.shape[1], bool), (points.min(axis=1) + points.max(axis=1)) / 2
-    if subject.density:
-        logs = subject.density.log(points.T)
+    if (logs := _log_weights(subject, points)) is not None:
         focus = points[:, logs.argmax()]
         if box is None and (subject.landscape or not subject.solution):
             matters = logs > logs.max() - _RARITY
-    if subject.landscape and subject.density and box is None:
+    if subject.landscape and box is None:
         f = subject.landscape(points)
-        wells = grid.local_minima(f) & domain.pull_in(points + 1e-3 * (points - focus[:, None]))[1]
-        ceiling = max(f[matters].max(), f[wells].max(initial=-np.inf) + np.ptp(f[matters]) / 2)
+        off_rim = domain.pull_in(points + 1e-3 * (points - focus[:, None]))[1]
+        wells = grid.local_minima(f) & off_rim
+        ceiling = max(f[matters].max(), grid.pass_level(f, wells) + np.ptp(f[matters]) / 4)
         matters = f <= ceiling
     spread = np.ptp(points[:, matters], axis=1)
     if box is None:
@@ -52,6 +53,15 @@ def frame_of(subject: Subject, bounds: Any) -> Frame:
     step = 10 ** np.floor(np.log10(lengths / 15))
     focus = (focus.clip(box[:, 0] + step, box[:, 1] - step) / step).round() * step + 0.0
     return Frame(box, float(ceiling), focus, int(np.flatnonzero(spread < 1.15 * spread.min())[-1]))
+
+
+def _log_weights(subject: Subject, points: Array) -> Array | None:
+    """The logarithm of the density or, failing that, of a Gibbs law at a middling temperature."""
+    if subject.density:
+        return subject.density.log(points.T)
+    if subject.solution and isinstance(problem := subject.solution.problem, TemperatureControl):
+        return -problem.landscape(points) / np.sqrt(np.prod(problem.temperature_range))
+    return None
 
 
 def _checked_bounds(bounds: Any, dim: int) -> Array:

@@ -104,10 +104,9 @@ def _components(name: str, layer: _Layer) -> dict[str, Array]:
 def _scale(name: str, layers: list[_Layer], title: str, ceiling: float) -> Scale:
     """One scale for all times, and for a density and its Gibbs law."""
     if name in _DENSITIES:
-        top = max(
-            layer.grid.arrays[law].max() for layer in layers for law in _DENSITIES if law in layer.grid.arrays
-        )
-        return Scale(top / 10**_DECADES, top, True) if top > 1e-300 else Scale(0, 1)
+        laws = np.hstack([layer.grid.arrays.get(law, []) for layer in layers for law in _DENSITIES])
+        top = laws.max() if laws.max() > 1e-300 else 1.0
+        return Scale(np.clip(laws.min(), top / 10**_DECADES, top / 2), top, True)
     values = np.concatenate([_components(name, layer)[title][layer.counted] for layer in layers])
     low, high = values[np.isfinite(values)].min(), values[np.isfinite(values)].max()
     if name in ("landscape", "value") and "landscape" in layers[0].grid.arrays:

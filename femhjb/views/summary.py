@@ -69,7 +69,8 @@ def _text(value: Any) -> str:
     if isinstance(value, list):
         return f"[{', '.join(map(_text, value))}]"
     if callable(value):
-        value = getattr(value, "__name__", type(value).__name__)
+        name = getattr(value, "__name__", "")
+        return name if name.isidentifier() else "a Python function"
     return f"{value:g}" if isinstance(value, float) else " ".join(str(value).split())
 
 
