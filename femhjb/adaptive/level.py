@@ -121,6 +121,11 @@ class Level:
         """The outcome at the degree that was asked for."""
         return self.high if self.setting.degree == self.setting.degrees[1] else self.low
 
+    @cached_property
+    def low_control(self) -> Relaxed:
+        """The control of the lower degree at time 0, at the quadrature points of the higher."""
+        return self.low.value.relaxed_samples(self.high.scheme.hamiltonian(), self.spaces[1], accuracy=1e-7)
+
     def scales(self, space: Space, values: Array, offset: float) -> Array:
         """What the error at each node is measured against: max(1, |v|), or less if v varies by less."""
         inside = values[self.inside(space)]

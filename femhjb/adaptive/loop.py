@@ -22,7 +22,7 @@ __all__ = ["Outcome", "Round", "Verdict", "refine"]
 
 _MOST_ROUNDS = 80
 _PATIENCE = 10  # rounds in which the error has to fall
-_AIM = 0.4  # of the tolerance, so that the next round is usually the last
+_AIM = 0.25  # of the tolerance, so that the next round is usually the last
 
 R = TypeVar("R")
 

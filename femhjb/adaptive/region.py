@@ -15,7 +15,6 @@ from femhjb.fem.geometry import Geometry
 from femhjb.fem.meshes import add_shells, subdivided_ball
 from femhjb.fem.newton import NewtonError
 from femhjb.fem.refinement import bisect, fit_to_surface
-from femhjb.fokker_planck.wells import find_wells
 from femhjb.problems.base import Problem
 from femhjb.problems.functions import Function
 from femhjb.problems.survey import Survey
@@ -111,7 +110,7 @@ def needed_radius(level: Level, tol: float) -> float:
     order = np.argsort(-distances)
     held = distances[order[np.searchsorted(np.cumsum(potential.masses.ravel()[order]), tol / 2)]]
 
-    wells = find_wells(geometry.mesh.t, potential.values[: geometry.mesh.nvertices], 0.5)
+    wells = potential.wells
     within = ball.distances(geometry.mesh.p[:, wells.floors]) <= max(1, held)
     linking = (wells.groups & within).any(axis=1) & (~wells.groups & within).any(axis=1)
     return ball.radius * max(

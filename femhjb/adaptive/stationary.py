@@ -86,7 +86,7 @@ def assess_density(level: Level, tol: float) -> Verdict[StationaryLaw | None]:
     _hand_on(level, high)
 
     lifted = lift(level.spaces[0], low.values, space)
-    coarse = level.low.value.relaxed_samples(level.high.scheme.hamiltonian(), space).response.diffusion
+    coarse = level.low_control.response.diffusion
     warming = mean_diagonal(coarse).reshape(space.weights.shape) / high.dynamics.temperature
     others = masses_of(high.dynamics, lifted) / warming
     difference = high.masses - others / others.sum()

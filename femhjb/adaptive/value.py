@@ -3,20 +3,21 @@
 import math
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from femhjb.adaptive.level import Level
 from femhjb.adaptive.loop import Verdict
 from femhjb.arrays import Array
 from femhjb.hjb.relaxation import mean_diagonal
-from femhjb.hjb.value import ValueFunction
+import os
 
 __all__ = ["assess_value"]
 
 _CLEARANCE = 1.3  # the least ratio of the mesh's radius to that of the ball in which answers are wanted
-_POLICY_SLACK = 100  # the policy may err by this many tolerances
-# Where the curvature of v is below this share of its usual size, the control may be switching, and
-# no tolerance on it is promised. In 1D it costs next to nothing to resolve that too.
-_SWITCHING = {1: 1e-3, 2: 0.3, 3: 0.3}
+# The temperature may err by 100 tolerances, and the lower degree by a few times that. In 1D it costs
+# next to nothing to ask for more, and to ask for it inside switching layers too.
+_POLICY_SLACK = {1: 10, 2: 200, 3: 200}
+_LAYER = 0.1  # of the region's radius: a diffusion that changes e-fold within this is switching
 
 
 def assess_value(level: Level, tol: float) -> Verdict[float]:
@@ -40,10 +41,12 @@ def assess_value(level: Level, tol: float) -> Verdict[float]:
         error *= 2
     growth = _growth(level, tol, error)
     if low.scheme.viscosity or high.scheme.viscosity:
+        if os.environ.get("DBG"): print("   viscous",space.size,low.scheme.viscosity,high.scheme.viscosity)
         values = low.value.values
         rough = low.value.space.surplus(values[low.value.space.dofs], low.value.space.degree - 1)
         return Verdict(math.inf, math.inf, importance * rough)
-    policy = _policy_errors(level, low.value, high.value) / _POLICY_SLACK
+    policy = _policy_errors(level) / _POLICY_SLACK[space.dim]
+    if os.environ.get("DBG"): print(f"   N={space.size} v {error:.1e} share {shares.max():.1e} at {level.geometry.centroids[:,shares.argmax()].round(2)} h {level.geometry.widths[shares.argmax()]:.3f} pol {policy.max():.1e} at {level.geometry.centroids[:,policy.argmax()].round(2)} grow {growth:.2f} R {level.setting.ball.radius:.2f} worst {space.nodes[:,(abs(relative)*inside).argmax()].round(2)}",flush=True)
     shares = np.maximum(shares * (error / (shares.max() or 1)), policy)
     return Verdict(error, max(error, float(policy.max())), shares, growth=growth)
 
@@ -82,23 +85,26 @@ def _growth(level: Level, tol: float, error: float) -> float:
     )
 
 
-def _policy_errors(level: Level, coarse: ValueFunction, fine: ValueFunction) -> Array:
+def _policy_errors(level: Level) -> Array:
     """The relative error of the optimal diffusion in each cell of the ball, outside switching layers."""
-    ball, space, scheme = level.setting.ball, fine.space, level.high.scheme
-    rough, exact = (
-        coarse.relaxed_samples(scheme.hamiltonian(fine.time), space, accuracy=1e-6),
-        level.high.relaxed,
-    )
-    inside = np.ones(space.weights.size, bool) if ball is None else ball.distances(space.points).ravel() <= 1
+    ball, space, geometry = level.setting.ball, level.spaces[1], level.geometry
+    rough, exact, shape = level.low_control, level.high.relaxed, space.weights.shape
+    diffusion = mean_diagonal(exact.response.diffusion).reshape(shape) + 1e-300
 
     def size(tensor: Array) -> Array:
-        return abs(tensor).reshape(-1, inside.size).max(axis=0)
+        return abs(tensor).reshape(-1, *shape).max(axis=0)
 
-    changed = size(rough.response.diffusion - exact.response.diffusion) / (
-        mean_diagonal(exact.response.diffusion) + 1e-300
+    # A control that jumps does so within the error of the curvature that steers it.
+    errors = np.minimum(
+        size(rough.response.diffusion - exact.response.diffusion) / diffusion,
+        size(rough.curvature - exact.curvature) / (size(exact.curvature) + 1e-3 * size(exact.curvature).mean(axis=0) + 1e-300),
     )
-    usual = _SWITCHING[space.dim] * np.median(size(exact.curvature)[inside]) if inside.any() else 0.0
-    cause = size(rough.curvature - exact.curvature) / (np.maximum(size(exact.curvature), usual) + 1e-300)
-    errors = (inside * np.minimum(changed, cause)).reshape(space.weights.shape).max(axis=0)
-    diffusion = mean_diagonal(exact.response.diffusion).reshape(space.weights.shape)
-    return errors if space.dim == 1 else errors * (diffusion.max(axis=0) < 2 * diffusion.min(axis=0))
+    errors = (errors if ball is None else errors * (ball.distances(space.points) <= 1)).max(axis=0)
+    if space.dim == 1:
+        return errors
+    thickness = _LAYER * (np.ptp(geometry.mesh.p, axis=1).max() / 2 if ball is None else ball.radius)
+    switching = np.ptp(np.log(diffusion), axis=0) > np.minimum(geometry.widths / thickness, 1)
+    if not switching.any():
+        return errors
+    gaps, nearest = KDTree(geometry.centroids[:, switching].T).query(geometry.centroids.T)
+    return errors * (gaps > geometry.radii + geometry.radii[switching][nearest] + thickness / 2)

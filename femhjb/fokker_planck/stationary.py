@@ -142,8 +142,7 @@ def doubts(values: Array, errors: Array, floors: Array) -> Array:
 
 def least_values(local: Array) -> Array:
     """A floor for u in each cell, so that a polynomial's undershoot in a steep tail is not taken for mass."""
-    lowest = local.min(axis=0)
-    return (lowest + lowest.min()) / 2 - 5
+    return local.min(axis=0) - 1
 
 
 def masses_of(dynamics: Dynamics, values: Array) -> Array:

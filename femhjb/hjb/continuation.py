@@ -5,14 +5,17 @@ fronts may never settle. Extra diffusion widens them. Continuation in the explor
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 
 from femhjb.arrays import Array
 from femhjb.fem.linear import System
 from femhjb.fem.newton import NewtonError, Root
+from femhjb.hjb.relaxation import mean_diagonal
 from femhjb.hjb.scheme import Scheme
 from femhjb.hjb.value import ValueFunction
+from femhjb.problems.fixed_policy import temperature_control
 
 __all__ = ["solve_by_continuation"]
 
@@ -36,13 +39,17 @@ def solve_by_continuation(
         scheme.viscosity = added
         return scheme.solve(start, norm, max(tolerance, 1e-3) if added else tolerance, reduction=reduction)
 
+    if viscosity is None and temperature_control(scheme.problem) is None:
+        with suppress(NewtonError):
+            guess = _stabilised(scheme, guess, norm)
     if not viscosity:
         try:
             return attempt(guess, 0.0)
         except NewtonError:
             pass
     least, most = (float(np.median(bound)) for bound in scheme.hamiltonian().diffusion_range)
-    top = most / 2 if np.isfinite(most) and most > 0 else max(least, float(np.median(scheme.relaxed.damping)))
+    damping = float(np.median(guess.relaxed_samples(scheme.hamiltonian()).damping))
+    top = most / 2 if np.isfinite(most) and most > 0 else max(least, damping)
     negligible = max(least / 2, 1e-8 * top)
     added = top if viscosity is None else viscosity or max(negligible * _RATIO, top * 1e-3)
     while True:
@@ -61,3 +68,20 @@ def solve_by_continuation(
             break
         added = scheme.viscosity
     return best
+
+
+def _stabilised(scheme: Scheme, guess: ValueFunction, norm: Callable[[Array, Array], float]) -> ValueFunction:
+    """A start whose policy keeps the process in hand, from ever longer horizons.
+
+    If paths spread faster than the discount, Newton's method would find the root that lets them go.
+    """
+    space, discount = scheme.space, scheme.problem.discount
+    _, drift, diffusion = guess.relaxed_samples(scheme.hamiltonian()).response
+    offsets = space.points.reshape(space.dim, -1) - space.nodes.mean(axis=1, keepdims=True)
+    squares = (offsets**2).sum(axis=0)
+    rates = (2 * (drift * offsets).sum(axis=0) + 2 * mean_diagonal(diffusion)) / squares
+    rate = rates[squares > squares.max() / 4].max()
+    if rate > discount / 2:
+        for step in 1.5 ** np.arange(np.log(8 * rate / discount) / np.log(1.5)) / (4 * rate):
+            guess, _ = scheme.solve(guess, norm, 1e-2, known=guess.values, step=step, plain=True)
+    return scheme.solve(guess, norm, 1e-2, plain=True)[0]

@@ -50,76 +50,86 @@ def relax(
     *,
     viscosity: float = 0.0,
     accuracy: float = 1e-9,
+    held: Relaxed | None = None,
 ) -> Relaxed:
     """Solve for t at n points, given s, p, X and half the distance between nodes there.
 
-    ``viscosity`` is added to every diffusion. With m = |b|·spacing and diffusions from a to c,
-
-        κ = m min(1, m/3a),        τ = m/|b|² min(1, m/3c).
-
-    Taking τ at a would stall Newton's method on a wide range of temperatures.
+    ``viscosity`` is added to every diffusion. The last step, of at most the relative size ``accuracy``,
+    enters t but not the response. ``held`` is an earlier outcome to start from, whose κ and τb are kept.
     """
     identity = 1.0 if problem.isotropic else np.eye(problem.dim)[:, :, None]
     unit = identity if problem.isotropic else identity / problem.dim
 
-    def respond(where: Selection, shift: Array | float) -> Response:
+    def respond(where: Selection, shift: Array) -> Response:
         bent = _take(curvature, where) + unit * shift
         value, drift, diffusion = hamiltonian.respond(_take(gradient, where), bent, where)
         if viscosity:
-            value = value + viscosity * (bent if problem.isotropic else np.trace(bent))
-            diffusion = diffusion + viscosity * identity
+            value, diffusion = value + viscosity * _trace(bent), diffusion + viscosity * identity
         return Response(value, drift, diffusion)
 
-    response = respond(slice(None), 0.0)
-    least, most = (bound + viscosity for bound in hamiltonian.diffusion_range)
-    if np.isinf(most).any():
-        most = np.where(np.isinf(most), mean_diagonal(response.diffusion), most)
-    transport = spacing * np.sqrt(np.einsum("in,in->n", response.drift, response.drift)) + 1e-150
-    damping = transport**2 / np.maximum(transport, 3 * least)
-    upwind = response.drift * (-(spacing**2) / np.maximum(transport, 3 * most))
-    # With neither drift nor noise, only the discount is left to set a scale.
-    floor = 0.1 * (problem.discount + 1 / (problem.horizon or np.inf)) * spacing**2
-    damping += np.maximum(floor - least, 0)
+    where: Selection = slice(None)
+    excess = np.zeros(target.size) if held is None else _trace(held.curvature - curvature)
+    final = response = respond(where, excess)
+    damping, upwind = held[3:] if held else _stabilisation(problem, hamiltonian, response, spacing, viscosity)
 
-    excess, size = (
-        np.zeros(target.size),
-        abs(curvature) if problem.isotropic else abs(curvature).sum(axis=(0, 1)),
-    )
+    size = abs(curvature) if problem.isotropic else abs(curvature).sum(axis=(0, 1))
+    t, kappa, s = excess.copy(), damping, target
     safe = np.full(target.size, np.inf)  # the last t at which the integral over the controls was finite
-    final, where = Response(*map(np.array, response)), np.arange(target.size)
-    t, kappa, s = excess, damping, target
-    for _ in range(_MOST_STEPS):
+    for count in range(_MOST_STEPS):
         # H is concave, so after one step Newton's method rises to the root from below.
         slope = mean_diagonal(response.diffusion) + kappa
         step = (s - response.value - kappa * t) / slope
         limit = accuracy * (size + abs(t)) + 1e-14 * abs(s) / slope
         if (diverges := np.isinf(response.value)).any():
-            last = safe[where]
-            retreat = np.where(
-                np.isinf(last), 1 + size + abs(t), (last - t) * np.where(last - t < limit, 1, 0.5)
-            )
+            gap = safe - t
+            retreat = np.where(np.isinf(gap), 1 + size + abs(t), gap * np.where(gap < limit, 1, 0.5))
             step, limit = np.where(diverges, retreat, step), np.where(diverges, -1, limit)
-        safe[where] = np.where(diverges, safe[where], t) if diverges.any() else t
-        excess[where] = t = t + step
+        safe = np.where(diverges, safe, t)
+        # A root within rounding of where the integral diverges is never reached.
+        excess[where] = t = t + step if count < _MOST_STEPS - 2 else safe
         unsettled = np.flatnonzero(abs(step) > limit)
-        if not unsettled.size:
-            break
-        where, t, kappa, s, size = (part.take(unsettled) for part in (where, t, kappa, s, size))
-        response = respond(where, t)
-        for whole, part in zip(final, response, strict=True):
-            for row, new in zip(whole.reshape(-1, target.size), part.reshape(-1, where.size), strict=True):
-                row[where] = new
-    else:
-        if np.isinf(safe).any():
+        if np.isinf(t).any():
             raise InputError(
                 "The integral over the controls diverges, whatever the curvature of the value: some "
                 "direction of the control earns without limit or costs nothing. Bound the controls, or "
                 "give them a cost that grows faster than linearly."
             )
-        excess[where] = safe[where]  # the root is within rounding of where the integral diverges
-        for whole, part in zip(final, respond(where, safe[where]), strict=True):
-            whole[..., where] = part
+        if not unsettled.size:
+            break
+        if isinstance(where, slice) and 2 * unsettled.size > t.size:
+            final = response = respond(where, t)
+            continue
+        if isinstance(where, slice):
+            where, final = np.arange(t.size), Response(*map(np.array, final))
+        where, t, kappa, s, size, safe = (part.take(unsettled) for part in (where, t, kappa, s, size, safe))
+        response = respond(where, t)
+        for whole, part in zip(final, response, strict=True):
+            for row, new in zip(whole.reshape(-1, target.size), part.reshape(-1, t.size), strict=True):
+                row[where] = new
     return Relaxed(excess, curvature + unit * excess, final, damping, upwind)
+
+
+def _stabilisation(
+    problem: Problem, hamiltonian: Hamiltonian, response: Response, spacing: Array, viscosity: float
+) -> tuple[Array, Array]:
+    """κ and −τb. With m = |b|·spacing and diffusions from a to c,
+
+        κ = m min(1, m/3a),        τ = m/|b|² min(1, m/3c).
+
+    Taking τ at a would stall Newton's method on a wide range of temperatures.
+    """
+    least, most = (bound + viscosity for bound in hamiltonian.diffusion_range)
+    if np.isinf(most).any():
+        most = np.where(np.isinf(most), mean_diagonal(response.diffusion), most)
+    transport = spacing * np.sqrt(np.einsum("in,in->n", response.drift, response.drift)) + 1e-150
+    # With neither drift nor noise, only the discount is left to set a scale.
+    floor = 0.1 * (problem.discount + 1 / (problem.horizon or np.inf)) * spacing**2
+    damping = transport**2 / np.maximum(transport, 3 * least) + np.maximum(floor - least, 0)
+    return damping, response.drift * (-(spacing**2) / np.maximum(transport, 3 * most))
+
+
+def _trace(tensor: Array) -> Array:
+    return tensor if tensor.ndim == 1 else np.trace(tensor)
 
 
 def _take(array: Array, where: Selection) -> Array:

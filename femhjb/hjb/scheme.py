@@ -13,6 +13,8 @@ solution which grows is not bent.
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
+from itertools import count
+from typing import Any
 
 import numpy as np
 
@@ -27,6 +29,8 @@ from femhjb.problems.base import Hamiltonian, Problem
 from femhjb.problems.functions import require_finite
 
 __all__ = ["Scheme", "shape_of_diffusion"]
+
+_RESTABILISED = (0, 3, 8)  # the residuals of a solve for which κ and τ are worked out afresh
 
 
 class Scheme:
@@ -60,26 +64,31 @@ class Scheme:
         step: float = np.inf,
         jacobian: System | None = None,
         reduction: float = 0.0,
+        plain: bool = False,
     ) -> tuple[ValueFunction, Root[System]]:
-        """Solve at the time of ``guess``. In a stage of a time step, ∂v/∂t is ``(known − v) / step``."""
+        """Solve at the time of ``guess``. In a stage of a time step, ∂v/∂t is ``(known − v) / step``.
+
+        ``plain`` reads the control at the cells' own Hessian, as in Howard's policy iteration. That is
+        less accurate, but far from the solution it keeps away from where the integral over controls diverges.
+        """
 
         def candidate(values: Array) -> ValueFunction:
             return replace(guess, values=values, rates=None if known is None else (known - values) / step)
 
-        root = newton(
-            lambda values: self.equation(candidate(values), 1 / step),
-            guess.values,
-            norm,
-            tolerance,
-            reduction=reduction,
-            jacobian=jacobian,
-        )
+        evaluations, accuracy = count(), 1e100 if plain else min(1e-3, 0.3 * tolerance**0.5)
+
+        def equation(values: Array) -> tuple[Array, Callable[[], System]]:
+            # The stabilisation follows the drift, but would keep Newton's method from settling if it always did.
+            held = None if plain or next(evaluations) in _RESTABILISED else self.relaxed
+            return self.equation(candidate(values), 1 / step, accuracy=accuracy, held=held)
+
+        root = newton(equation, guess.values, norm, tolerance, reduction=reduction, jacobian=jacobian)
         return candidate(root.values), root
 
-    def equation(self, value: ValueFunction, inertia: float = 0.0) -> tuple[Array, Callable[[], System]]:
+    def equation(self, value: ValueFunction, inertia: float = 0.0, **options: Any) -> tuple[Array, Callable[[], System]]:
         """The residual, and a function that builds the Jacobian. ``inertia`` is −∂(∂v/∂t)/∂v."""
         space, shape = self.space, self.space.weights.shape
-        relaxed = value.relaxed_samples(self.hamiltonian(value.time), viscosity=self.viscosity, accuracy=1e-6)
+        relaxed = value.relaxed_samples(self.hamiltonian(value.time), viscosity=self.viscosity, **options)
         self.relaxed = relaxed
         flux = self._isotropic_flux if self.problem.isotropic else self._flux(relaxed.response.diffusion)
         local = value.values[space.dofs]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -53,7 +54,7 @@ class ValueFunction:
         return hamiltonian.policy(gradient, relaxed.curvature)
 
     def relaxed_samples(
-        self, hamiltonian: Hamiltonian, space: Space | None = None, **options: float
+        self, hamiltonian: Hamiltonian, space: Space | None = None, **options: Any
     ) -> Relaxed:
         """The relaxed equation at the quadrature points of a space on this mesh, where ``hamiltonian`` is set."""
         space = space or self.space
@@ -81,7 +82,7 @@ class ValueFunction:
         hamiltonian = self.problem.hamiltonian(points.reshape(dim, -1), self.time)
         return hamiltonian, jet[1 : dim + 1].reshape(dim, -1), self._solve(hamiltonian, jet, cells)
 
-    def _solve(self, hamiltonian: Hamiltonian, jet: Array, cells: Array, **options: float) -> Relaxed:
+    def _solve(self, hamiltonian: Hamiltonian, jet: Array, cells: Array, **options: Any) -> Relaxed:
         dim = self.space.dim
         spacing = np.broadcast_to(self.space.geometry.widths[cells] / (2 * self.space.degree), jet.shape[1:])
         jet = jet.reshape(len(jet), -1)
