@@ -64,6 +64,11 @@ class Process:
     def walls(self) -> Walls | None:
         return Walls(self.timeline.space.geometry, self.grid) if self.radius is None else None
 
+    @property
+    def usual_rate(self) -> float:
+        """The median of `rates` over the region solved, at time 0 and away from walls."""
+        return self._first_table.usual_rate + self.problem.discount
+
     def periods(self, duration: float) -> Iterator[Period]:
         """The spans that cover ``duration``. On a finite horizon, two or more for each step of the solver."""
         horizon, table = self.problem.horizon, self._first_table
@@ -77,13 +82,13 @@ class Process:
                     first, table = table, Table(self._coefficients(end), self.grid)
                     yield Period(start, end, first, table)
 
-    def rates(self, period: Period, points: Array, bins: Array, rows: Array) -> Array:
+    def rates(self, period: Period, points: Array, bins: Array, rows: Array, outside: Array) -> Array:
         """The inverse of the time in which the coefficients along each path change markedly."""
         rates = period.rates.take(bins) + self.problem.discount
         _, drift, diffusion = split(rows, len(points))
         if self.walls is not None:
             rates += self.walls.rates(bins, drift, diffusion)
-        elif (far := np.flatnonzero(self.outside(points))).size:  # the grid may end here
+        elif (far := np.flatnonzero(outside)).size:  # the grid may end here
             rates[far] = np.maximum(
                 rates[far], 4 * lengths(drift[:, far]) / lengths(self._offsets(points[:, far]))
             )
@@ -97,7 +102,8 @@ class Process:
         return np.einsum("in,in->n", offsets, offsets) > (1 + 2e-9) * self.radius**2
 
     def _offsets(self, points: Array) -> Array:
-        return points - np.reshape(self.center, (-1, 1))
+        assert self.center is not None
+        return points - self.center[:, None]
 
     @cached_property
     def _first_table(self) -> Table:

@@ -16,7 +16,7 @@ from femhjb.problems.validation import number
 __all__ = ["Paths", "simulate"]
 
 _INTERVALS = 100
-_SHARE = 1.0  # times paths^(−1/4), so that a bias of second order falls as the sampling error does
+_SHARE = 0.9
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +54,7 @@ def simulate(process: Process, starts: Array, duration: float, *, seed: Any, ste
     problem, rng, duration = process.problem, generator(seed), _duration(duration, process.problem)
     if step is None:
         times = np.linspace(0, duration, _INTERVALS + 1)
-        stepper = Stepper(process, rng, math.inf, _SHARE * max(starts.shape[1], 100) ** -0.25)
+        stepper = Stepper(process, rng, math.inf, _share(process, duration, starts.shape[1]))
     else:
         step = number("step", step, positive=True)
         if duration / step > MOST_STEPS:
@@ -81,6 +81,19 @@ def simulate(process: Process, starts: Array, duration: float, *, seed: Any, ste
         if payment is not None and paid.any():
             payoff[paid] += swarm.discounts[paid] * payment(swarm.points[:, paid], t=swarm.clocks[paid])
     return Paths(times, states, payoff, exit_times, int(swarm.escaped.sum()), float(swarm.steps.mean()))
+
+
+def _share(process: Process, duration: float, paths: int) -> float:
+    """The step over the time in which the coefficients change.
+
+    The bias goes as its square, and the sampling error as one over the root of the number of independent
+    samples. A payoff holds one of those for each such time that the discount lets count.
+    """
+    counted = duration / (1 + process.problem.discount * duration)
+    share = _SHARE * (max(paths, 100) * (1 + process.usual_rate * counted)) ** -0.25
+    if duration * process.usual_rate / share > MOST_STEPS:
+        raise InputError(f"duration={duration:g} would pass the limit of {MOST_STEPS:,} steps. Shorten it.")
+    return share
 
 
 def _duration(duration: Any, problem: Problem) -> float:

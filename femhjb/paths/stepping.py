@@ -5,7 +5,8 @@ first is Euler's, from X to Y. The second is Euler's too, but with the coefficie
 
     2 b(Y) − b(X),        2 D(Y) − D(X),        2 cost(Y) − cost(X).
 
-That gives weak order two, with one evaluation a step and no derivatives, for any noise.
+That gives weak order two, with one evaluation a step and no derivatives, for any noise. Once the cost at
+the pair's end is known it replaces the third of these, since Y is less accurate than the ends are.
 """
 
 from collections.abc import Callable
@@ -81,6 +82,9 @@ class Swarm:
     clocks: Array
     costs: Array
     """The discounted running cost so far."""
+    last_cost: Array
+    last_weight: Array
+    """The two factors of what the last step added to ``costs``."""
     discounts: Array
     steps: Array
     escaped: Array
@@ -90,12 +94,14 @@ class Swarm:
     @classmethod
     def at(cls, points: Array) -> "Swarm":
         n = points.shape[1]
+        clocks, costs, last_cost, last_weight = np.zeros((4, n))
+        steps, escaped, stopped = np.zeros(n, int), np.zeros(n, bool), np.zeros(n, bool)
         return cls(
-            np.arange(n), points, *np.zeros((2, n)), np.ones(n), np.zeros(n, int), *np.zeros((2, n), bool)
+            np.arange(n), points, clocks, costs, last_cost, last_weight, np.ones(n), steps, escaped, stopped
         )
 
     def part(self, chosen: Array) -> "Swarm":
-        return Swarm(*(getattr(self, field.name).compress(chosen, axis=-1) for field in fields(self)))
+        return Swarm(*(getattr(self, field.name).take(chosen, axis=-1) for field in fields(self)))
 
     def update(self, part: "Swarm") -> None:
         for field in fields(self):
@@ -121,25 +127,30 @@ class Stepper:
         for period in self.process.periods(times[-1]):
             first, last = np.searchsorted(times, [period.start, period.end], side="right")
             stops = np.union1d(times[first:last], period.end)
-            active = swarm.part(~swarm.stopped)
+            active = swarm.part(np.flatnonzero(~swarm.stopped))
             goals = np.zeros(active.numbers.size, int)
             while goals.size:
                 arrived = self._pair(active, period, stops.take(goals))
-                if (due := arrived & (goals < last - first)).any():
+                if (due := np.flatnonzero(arrived & (goals < last - first))).size:
                     record(first + goals[due], active.part(due))
                 goals += arrived
                 if (done := (goals == stops.size) | active.stopped).any():
-                    swarm.update(active.part(done))
-                    active, goals = active.part(~done), goals[~done]
+                    swarm.update(active.part(np.flatnonzero(done)))
+                    active, goals = active.part(np.flatnonzero(~done)), goals[~done]
+        swarm.escaped |= self.process.outside(swarm.points)
 
     @np.errstate(over="ignore", invalid="ignore")
     def _pair(self, swarm: Swarm, period: Period, goals: Array) -> Array:
         """Take two steps, and tell which paths have reached their goals in time."""
         bins, first = self._evaluate(swarm, period)
-        left, frequency = goals - swarm.clocks, 1 / self.longest
+        swarm.costs += swarm.last_weight * (first[0] - swarm.last_cost)
+        outside = self.process.outside(swarm.points)
+        swarm.escaped |= outside
+        left = goals - swarm.clocks
+        frequency: Array | float = 1 / self.longest
         if self.share is not None:
             frequency = np.maximum(
-                frequency, self.process.rates(period, swarm.points, bins, first) / self.share
+                frequency, self.process.rates(period, swarm.points, bins, first, outside) / self.share
             )
         pairs = np.maximum(np.ceil(left * frequency * (0.5 - 1e-9)), 1)
         if not pairs.max() <= MOST_STEPS:
@@ -155,7 +166,6 @@ class Stepper:
         second -= first
         self._step(swarm, bins, second, step, fading)
         swarm.steps += 2
-        swarm.escaped |= self.process.outside(swarm.points)
         arrived = (pairs == 1) & ~swarm.stopped
         np.copyto(swarm.clocks, goals, where=arrived)
         return arrived
@@ -179,9 +189,8 @@ class Stepper:
                 "Take a shorter step; if that does not help, the process itself explodes."
             )
         if walls is not None and problem.exit_value is None:
-            walls.reflect(starts, ends, spread, bins)
+            walls.reflect(starts, ends, spread, bins, self.rng)
         elif walls is not None:
-            ends = np.where(swarm.stopped, starts, ends)
             stopping, step = walls.stop(starts, ends, spread, bins, self.rng), step * ~swarm.stopped
             ends = np.where(swarm.stopped, starts, ends)
             step[stopping] /= 2  # on average it stopped half-way
@@ -190,5 +199,6 @@ class Stepper:
         swarm.points = ends
         swarm.clocks += step
         change = swarm.discounts * fading
-        swarm.costs += cost * (change / -problem.discount if problem.discount else step)
+        swarm.last_cost, swarm.last_weight = cost, change / -problem.discount if problem.discount else step
+        swarm.costs += cost * swarm.last_weight
         swarm.discounts += change

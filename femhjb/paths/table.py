@@ -18,7 +18,7 @@ _MOST_CHECKS = 20_000
 class Table:
     """In each bin, the affine function with the coefficients' own mean and slope.
 
-    A bin is left to the exact coefficients if its neighbours or the mesh's nodes show that this fits badly.
+    Where the neighbours or the mesh's quadrature points show a bad fit, the exact coefficients serve.
     """
 
     def __init__(self, exact: Coefficients, grid: Grid) -> None:
@@ -40,15 +40,18 @@ class Table:
         # Rates are needed in every bin, so one whose centre lies outside takes that of the nearest inside.
         gridded = rows.reshape(-1, *grid.shape)
         nearest = distance_transform_edt(np.isnan(gridded[0]), return_distances=False, return_indices=True)
-        self.rates = np.nan_to_num(pace(grid, gridded, self._cost_scale)[tuple(nearest)]).ravel()
+        self.rates = np.nan_to_num(
+            pace(grid, gridded, self._cost_scale, self._length)[tuple(nearest)]
+        ).ravel()
+        self.usual_rate = float(np.median(self.rates[held]))
 
         means, slopes, misfits = (part.reshape(*part.shape[:-dim], -1) for part in _fit(grid, gridded))
         self._slopes, self._intercepts = slopes, means - np.einsum("irb,ib->rb", slopes, grid.points)
         self._intercepts[:, ~self._fits(rows, misfits)] = np.nan
-        space = exact.value.space
-        nodes = space.nodes[:, :: 1 + space.size // min(_MOST_CHECKS, covered.size)]
-        bins, wanted = grid.bins(nodes), exact(nodes)
-        self._intercepts[:, bins[~self._fits(wanted, self._affine(nodes, bins) - wanted)]] = np.nan
+        checks = exact.value.space.points.reshape(dim, -1)
+        checks = checks[:, :: 1 + checks.shape[1] // min(_MOST_CHECKS, covered.size)]
+        bins, wanted = grid.bins(checks), exact(checks)
+        self._intercepts[:, bins[~self._fits(wanted, self._affine(checks, bins) - wanted)]] = np.nan
 
     def __call__(self, points: Array, bins: Array) -> Array:
         """The rows of `Coefficients` at points ``(dim, n)``, which lie in these bins of the grid."""
@@ -89,7 +92,7 @@ class Table:
 
 
 def _fit(grid: Grid, values: Array) -> tuple[Array, Array, Array]:
-    """Each bin's mean, slopes ``(dim, rows, ...)`` and largest misfit, by parabolas through its neighbours."""
+    """Each bin's mean, slopes ``(dim, rows, ...)`` and misfit, by parabolas through its neighbours."""
     means, slopes, misfits = values.copy(), [], np.zeros(values.shape)
     for axis, (centers, widths) in enumerate(zip(grid.centers, grid.widths, strict=True)):
         gaps = np.diff(centers, prepend=np.nan, append=np.nan)

@@ -11,9 +11,9 @@ from femhjb.paths.grid import Grid
 
 __all__ = ["Walls"]
 
-_SAMPLES = {1: 0, 2: 4_000, 3: 40_000}  # points on the boundary, beside one for each facet
+_SAMPLES = {1: 0, 2: 4_000, 3: 20_000}  # points on the boundary, beside one for each facet
+_SLACK = 0.2  # by which the nearest wall found may be farther than the nearest
 _MOST_BOUNCES = 50
-_LAYER = 0.3  # of the volume over the area: the distance from a wall within which steps stop shrinking
 _ON_FACET = 1e-11
 
 
@@ -24,63 +24,78 @@ class Walls:
     """
 
     def __init__(self, geometry: Geometry, grid: Grid) -> None:
-        self._geometry, self._grid, dim = geometry, grid, geometry.dim
+        self._geometry, dim = geometry, geometry.dim
         self._neighbours = _neighbours(geometry)
         facet, cell = np.nonzero(geometry.on_boundary)
         areas = lengths(geometry.normals[:, facet, cell])
-        self._layer = _LAYER * geometry.volumes.sum() / areas.sum()
+        self._layer = geometry.volumes.sum() / areas.sum()  # nearer to a wall, steps stop shrinking
 
         owners = np.repeat(np.arange(cell.size), 1 + (_SAMPLES[dim] * areas / areas.sum()).astype(int))
         weights = np.random.default_rng(0).exponential(size=(dim + 1, owners.size))
         weights[facet[owners], np.arange(owners.size)] = 0
         samples = (geometry.corners[:, :, cell[owners]] * weights).sum(axis=1) / weights.sum(axis=0)
-        self._tree = KDTree(samples.T)
-        self._normals = (geometry.normals[:, facet, cell] / areas)[:, owners]
+        distances, nearest = KDTree(samples.T).query(grid.points.T, eps=_SLACK)
+        #: For each bin, the unit normal of the nearest wall.
+        self._normals = (geometry.normals[:, facet, cell] / areas)[:, owners[nearest]]
         gap = 0.0 if dim == 1 else 6 / (dim - 1) * (areas.sum() / owners.size) ** (1 / (dim - 1))
         widths = lengths(np.reshape(np.meshgrid(*grid.widths, indexing="ij"), (dim, -1)))
         #: For each bin, a distance within which there is no wall.
-        self._clearance = np.maximum(self._tree.query(grid.points.T, eps=0.2)[0] / 1.2 - widths / 2 - gap, 0)
+        self._clearance = np.maximum(distances / (1 + _SLACK) - widths / 2 - gap, 0)
 
     def rates(self, bins: Array, drift: Array, diffusion: Array) -> Array:
         """A pace that shortens the steps towards a wall, where the scheme is of first order only."""
         variance, clearance = 2 * lengths(diffusion) + 1e-150, self._clearance[bins]
         speed = lengths(drift)
-        layer = np.clip(variance / (speed + 1e-150) / 2, self._layer / 30, self._layer)
+        layer = np.clip(variance / (speed + 1e-150) / 2, self._layer / 100, self._layer)
         reach = np.maximum(clearance, layer)
         return variance / reach**2 + speed / reach
 
-    def reflect(self, starts: Array, ends: Array, spread: Array, bins: Array) -> None:
-        """Mirror the ``ends`` that lie behind a wall, along the conormal Dn."""
-        paths = np.flatnonzero(lengths(ends - starts) >= self._clearance[bins])
+    def reflect(
+        self, starts: Array, ends: Array, spread: Array, bins: Array, rng: np.random.Generator
+    ) -> None:
+        """Push the ``ends`` back along the conormal Dn, by as much as their paths went past a wall.
+
+        That is exact for one flat wall. An end that is still outside, as in a corner, is mirrored.
+        """
+        paths, cells, peaks = self._excursions(starts, ends, spread, bins, rng)
         starts = starts[:, paths]
-        cells = self._geometry.locate(starts)
+
+        def push_back(paths: Array, overshoots: Array, normals: Array) -> None:
+            ends[:, paths] -= (overshoots * normals).sum(axis=0) * _conormals(spread[:, paths], normals)[0]
+
+        hit, places, _, normals = self._trace(starts, peaks, cells)
+        push_back(paths[hit], (peaks - places)[:, hit], normals[:, hit])
         for _ in range(_MOST_BOUNCES):
             hit, starts, cells, normals = self._trace(starts, ends[:, paths], cells)
-            paths, starts, cells, normals = paths[hit], starts[:, hit], cells[hit], normals[:, hit]
+            paths, starts, cells = paths[hit], starts[:, hit], cells[hit]
             if not paths.size:
                 return
-            overshoot = ((ends[:, paths] - starts) * normals).sum(axis=0)
-            ends[:, paths] -= 2 * overshoot * _conormals(spread[:, paths], normals)[0]
+            push_back(paths, 2 * (ends[:, paths] - starts), normals[:, hit])
         ends[:, paths] = starts
 
     def stop(self, starts: Array, ends: Array, spread: Array, bins: Array, rng: np.random.Generator) -> Array:
-        """The numbers of the paths that touched a wall on the way. Their ``ends`` are moved to that place.
-
-        A path may touch and come back. Towards the nearest wall, a Brownian bridge that moves by m with
-        variance s² gets as far as m/2 + √(m²/4 + s²E/2), with E exponentially distributed.
-        """
-        moves = ends - starts
-        paths = np.flatnonzero(lengths(moves) + 4 * np.sqrt(lengths(spread)) >= self._clearance[bins])
-        starts, moves = starts[:, paths], moves[:, paths]
-        cells = self._geometry.locate(starts)
-        normals = self._normals[:, self._tree.query((starts + moves / 2).T, eps=0.05)[1]]
-        conormals, across = _conormals(spread[:, paths], normals)
-        bulge = np.sqrt((moves * normals).sum(axis=0) ** 2 / 4 + across * rng.exponential(size=paths.size))
-        touched, places, *_ = self._trace(starts, starts + moves / 2 + bulge * conormals, cells)
-        crossed, crossings, *_ = self._trace(starts, starts + moves, cells)
+        """The numbers of the paths that touched a wall on the way. Their ``ends`` are moved to that place."""
+        paths, cells, peaks = self._excursions(starts, ends, spread, bins, rng)
+        touched, places, *_ = self._trace(starts[:, paths], peaks, cells)
+        crossed, crossings, *_ = self._trace(starts[:, paths], ends[:, paths], cells)
         stopped = touched | crossed
         ends[:, paths[stopped]] = np.where(crossed, crossings, places)[:, stopped]
         return paths[stopped]
+
+    def _excursions(
+        self, starts: Array, ends: Array, spread: Array, bins: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array, Array]:
+        """The paths that may have met a wall, their first cells, and their farthest points towards it.
+
+        A path may cross and come back within a step. A Brownian bridge that moves by m with variance s²
+        gets as far as m/2 + √(m²/4 + s²E/2), with E exponentially distributed.
+        """
+        moves, normals = ends - starts, self._normals.take(bins, axis=1)
+        conormals, across = _conormals(spread, normals)
+        bulge = np.sqrt((moves * normals).sum(axis=0) ** 2 / 4 + across * rng.exponential(size=bins.size))
+        peaks = moves / 2 + bulge * conormals
+        paths = np.flatnonzero(np.maximum(lengths(moves), lengths(peaks)) > self._clearance[bins])
+        return paths, self._geometry.locate(starts[:, paths]), (starts + peaks)[:, paths]
 
     def _trace(self, starts: Array, ends: Array, cells: Array) -> tuple[Array, Array, Array, Array]:
         """Whether each segment meets a wall; and if so where, in which cell, and the unit normal there."""

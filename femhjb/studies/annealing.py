@@ -16,7 +16,7 @@ from femhjb.solution import Solution
 
 __all__ = ["Annealing", "Constant", "PowerLaw", "ReplicaExchange", "anneal"]
 
-_SHARE = 0.2  # of the time in which a solution's temperature or the gradient changes
+_SHARE = 0.3  # of the time in which a solution's temperature or the gradient changes
 _RUNAWAY = 1e12  # times the first step's reach
 
 
@@ -222,9 +222,10 @@ def _euler_chain(
         if not sound.all():
             lost, axes = sound.argmin(), COORDINATES[: len(points)]
             raise ConvergenceError(
-                f"The Euler chain diverged at step {step + 1}: a path went from {described(axes, before[:, lost])} "
-                f"to {described(axes, points[:, lost])}, where f is {values[lost]:.3g}. Shorten "
-                f"step_size={step_size:g} or lower the temperature; the landscape must be finite and bounded below."
+                f"The Euler chain diverged at step {step + 1}: a path went from "
+                f"{described(axes, before[:, lost])} to {described(axes, points[:, lost])}, where f is "
+                f"{values[lost]:.3g}. Shorten step_size={step_size:g} or lower the temperature; the "
+                "landscape must be finite and bounded below."
             )
         if copies == 2:
             swapped = np.flatnonzero(values[paths:] < values[:paths])

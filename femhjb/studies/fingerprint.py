@@ -115,9 +115,12 @@ def _library_name(value: Any) -> str | None:
 def _version(package: str) -> str | None:
     if package in sys.stdlib_module_names:
         return sys.version
+    if package == "__main__":
+        return None
     if package == "femhjb":
         return metadata.version(package)
-    spec = None if package in ("", "__main__") else importlib.util.find_spec(package)
+    loaded = sys.modules.get(package)
+    spec = getattr(loaded, "__spec__", None) if loaded or not package else importlib.util.find_spec(package)
     homes = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("purelib")]
     if spec and spec.origin and any(Path(spec.origin).is_relative_to(home) for home in homes):
         return str(Path(spec.origin).stat().st_mtime_ns)  # renewed by each installation

@@ -149,17 +149,17 @@ class _Process:
     def _started() -> Any:
         from loky import ProcessPoolExecutor
 
-        return ProcessPoolExecutor(1, initializer=_follow_parent, env=_ONE_THREAD)
+        return ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD)
 
 
-def _follow_parent() -> None:
+def _follow(caller: int) -> None:
     """Leave Ctrl-C to the caller, and end with the caller even if that is killed."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
-    parent = psutil.Process().parent()
 
     def watch() -> None:
         with contextlib.suppress(psutil.Error):
-            while parent and parent.status() != psutil.STATUS_ZOMBIE:
+            process = psutil.Process(caller)
+            while process.status() != psutil.STATUS_ZOMBIE:
                 time.sleep(0.5)
         os._exit(1)
 
