@@ -64,7 +64,7 @@ def curve(landscape, schedule, step_size, calls, paths, seed):
     ]
 
 
-def main(folder=Path("results"), cases=("1D", "2D"), calls=1000, paths=1000, trial_paths=100):
+def main(folder=Path("results"), cases=("1D", "2D"), calls=800, paths=1000, trial_paths=100):
     """Returns the scores, as ``{case: {schedule: score}}``."""
     figure, scores = Figure(figsize=(10, 4), layout="constrained"), {}
     for axes, case in zip(figure.subplots(1, len(cases), squeeze=False)[0], cases, strict=True):

@@ -25,7 +25,7 @@ PROBLEM = femhjb.TemperatureControl("k*x**2/2", temperature_range=(0.5, 0.5), pa
 @pytest.fixture
 def two_cores(monkeypatch):
     monkeypatch.setattr("loky.cpu_count", lambda: 2)
-    monkeypatch.setattr(workers, "_PATIENCE", 0)
+    monkeypatch.setattr(workers, "_WORTHWHILE", 0)
 
 
 def stamp(solution):
@@ -189,6 +189,7 @@ def test_a_killed_script_with_no_main_guard_resumes(tmp_path):
                 if "2 of" in line:
                     os._exit(9)
 
+            femhjb.studies.workers._WORTHWHILE = 0
             print("start")
             problem = femhjb.TemperatureControl(lambda x: x**2)
             measure = lambda solution: time.sleep(0.15)

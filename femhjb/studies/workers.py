@@ -18,7 +18,7 @@ Jobs = Mapping[int, Callable[[], Any]]
 Deliver = Callable[[int, Any], None]
 """Takes a job's number and its result or, if the job was lost, an exception."""
 
-_PATIENCE = 0.2  # seconds of work before other processes are worth starting
+_WORTHWHILE = 1.0  # seconds of waiting work that repay the start of one more process
 _ATTEMPTS = 2
 _ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
@@ -52,8 +52,8 @@ def run_here(jobs: Jobs, deliver: Deliver) -> None:
     """
     import loky
 
-    crew = _Crew(jobs, deliver)
-    helpers = [threading.Thread(target=crew.assist) for _ in range(min(loky.cpu_count(), len(jobs)) - 1)]
+    crew, cores = _Crew(jobs, deliver), min(loky.cpu_count(), len(jobs))
+    helpers = [threading.Thread(target=crew.assist, args=(rank,)) for rank in range(1, cores)]
     with threadpool_limits(1 if helpers else None):
         try:
             for helper in helpers:
@@ -90,9 +90,14 @@ class _Crew:
     def dismiss(self) -> None:
         self._over.set()
 
-    def assist(self) -> None:
-        if self._over.wait(_PATIENCE):
-            return
+    def assist(self, rank: int) -> None:
+        """Join in as that helper, counted from 1, once the jobs that wait seem to be worth it."""
+        started, backlog = time.monotonic(), -1.0
+        while backlog < rank * _WORTHWHILE:
+            if self._over.wait(_WORTHWHILE / 5):
+                return
+            waiting = len(self._waiting)
+            backlog = (time.monotonic() - started) * waiting / max(len(self._jobs) - waiting, 1)
         # If no process starts, or a job or its result cannot be sent, the rest is left to the caller.
         with contextlib.suppress(Exception), contextlib.closing(_Process(self._over)) as process:
             process.call(callable, self._jobs[self._waiting[0]])  # imports what the jobs need
