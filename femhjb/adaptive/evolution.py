@@ -169,7 +169,7 @@ def _assess(
         rough = deque(advance(low_at, low, begin, end, counts[index]), 1)[0][0]
         while True:
             steps = 2 * counts[index]
-            reached, values = deque(advance(low_at, low, begin, end, steps), 1)[0]
+            reached = deque(advance(low_at, low, begin, end, steps), 1)[0][0]
             lag = distance(rough, reached, coarse.weights) / 7
             noise = distance(reached, abs(reached), coarse.weights)
             if lag <= max(0.3 * tol / math.sqrt(stops.size), 0.3 * noise) or not np.isfinite(lag):
@@ -213,7 +213,7 @@ def _assess(
     error = max(error for _, error in laws)
     outer = space.geometry.on_boundary.any(axis=0)
     grows = level.setting.ball is not None and spill > max(0.1 * tol, 3 * shares[outer].sum())
-    return Verdict(laws, error + grows * spill, shares, additive=True, growth=1.6 if grows else 1.0)
+    return Verdict(laws, error, shares, additive=True, growth=2.0 if grows else 1.0)
 
 
 def _leg(

@@ -10,7 +10,7 @@ from skfem import Mesh
 
 from femhjb.adaptive.level import Level, Solved
 from femhjb.adaptive.loop import Verdict
-from femhjb.adaptive.mixing import converge, indicators, overflow, potentials, representable
+from femhjb.adaptive.mixing import converge, indicators, overflow, potentials, representable, require_confined
 from femhjb.adaptive.value import assess_value
 from femhjb.arrays import Array
 from femhjb.errors import InputError
@@ -45,6 +45,8 @@ class _Times:
     """Nodal values, divided by exp(``inverse.log_scale``)."""
     strays: Array
     """The cells that hold a part of the region which the mesh has missed."""
+    misfits: Array
+    """The share of each cell that lies on the wrong side of the region's surface."""
     lingering: Array
     """Nodal values, divided likewise, of the time spent next to a boundary that cuts off the whole space."""
 
@@ -111,8 +113,9 @@ class HittingTimes:
 
         mesh: Mesh = level.geometry.mesh
         rows = range(len(self._region.switches(mesh.p[:, :1])))
-        # Moving a vertex avoids slivers, but would take it off any surface that it is on already.
-        snap = 0.0 if any(len(f.switches(mesh.p[:, :1])) for f in level.setting.problem.functions) else 0.15
+        # Moving a vertex avoids slivers, but could take it off another surface, or wipe out a small region.
+        kinked = any(len(f.switches(mesh.p[:, :1])) for f in level.setting.problem.functions)
+        snap = 0.15 if not kinked and self._within(mesh.p)[mesh.t].all(axis=0).any() else 0.0
         for surface in [*(partial(side, row) for row in rows[:_MOST_SURFACES]), self._within]:
             fitted = fit_to_surface(mesh, surface, snap)
             mesh, snap = fitted, snap if fitted is mesh else 0.0
@@ -120,7 +123,7 @@ class HittingTimes:
         samples = self._within(space.points)
         inside = space.rule.weights @ samples > 0.5
         strays = samples.any(axis=0) & ~np.isin(mesh.t, mesh.t[:, inside]).any(axis=0)
-        if not samples.any():
+        if not samples.any() and not self._stopped(level, space, inside).size:
             remedy = "It is empty, or too small to be found"
             if level.setting.ball is not None:
                 remedy += ", or it lies further out: then solve with a radius that reaches it"
@@ -129,11 +132,20 @@ class HittingTimes:
             )
         return space, inside, strays
 
+    def _stopped(self, level: Level, space: Space, inside: Array) -> Array:
+        """The nodes of the cells ``inside``, and of the facets of a given mesh's boundary that the region covers."""
+        geometry = space.geometry
+        middles = (geometry.corners.sum(axis=1, keepdims=True) - geometry.corners) / space.dim
+        beyond = middles + self._skin * geometry.normals / np.linalg.norm(geometry.normals, axis=0)
+        covered = geometry.on_boundary & (level.setting.ball is None)
+        covered[covered] = self._within(beyond[:, covered]) | self._within(middles[:, covered])
+        return np.unique(space.dofs[(space.element.indices == 0) @ covered | inside])
+
     def _assess(self, level: Level, points: Array) -> Verdict[Array]:
         """The verdict's result holds the logarithms of the times."""
         if self._times is None or self._times.level is not level:
             space, inside, strays = self._fit(level)
-            if not inside.any():
+            if not self._stopped(level, space, inside).size:
                 return Verdict(points[0], math.inf, _to_parents(level, space, strays.astype(float)))
             try:
                 self._times = self._solve(level, space, inside, strays)
@@ -148,18 +160,24 @@ class HittingTimes:
 
         coarse, fine = at_points(low.space, times.values[0]), at_points(space, times.values[1])
         size = np.maximum(abs(fine), 1e-300)
-        errors = np.where(fine > 0, 2 * abs(fine - coarse) / np.maximum(size, abs(coarse)), 2)
-        urgent = errors >= min(errors.max(), _SLACK * self._tol)
-        scale = max(
-            size[urgent].min(), 1e-6 * abs(times.values[1][space.dofs[:, cells[urgent]]]).max(axis=0).min()
-        )
+        errors = np.where(fine > 0, 3 * abs(fine - coarse) / np.maximum(size, abs(coarse)), 2)
+        urgent = errors > _SLACK * self._tol * (errors.max() > _SLACK * self._tol)
+        urgent[errors.argmax()] = True
+        # Next to the region T is small, but in proportion to its values further out.
+        peaks = abs(times.values[1][space.dofs]).max(axis=0)
+        scale = np.maximum(
+            size, 0.3 * peaks[cells] * np.isin(space.dofs[:, cells], inverse.stopped).any(axis=0)
+        )[urgent].min()
         height = at_points(space, high.potential)[urgent].max()
-        shares = indicators(low, high, times.wells, inverse.rims, times.values[1], scale, height)
-        # On a coarse mesh the two degrees can agree by chance, but not with rough rims.
-        error = max(errors.max(), 0.1 * max((shares[rim].max() for rim in inverse.rims), default=0))
-        shares = shares.clip(max=1)
-        lost = np.r_[cells[fine == 0], np.flatnonzero(times.strays)]
-        shares[lost] = shares.max() or 1
+        around = np.zeros(space.mesh.nvertices)
+        np.maximum.at(around, space.mesh.t, np.broadcast_to(peaks, space.mesh.t.shape))
+        rough = 3 * times.misfits**2 * around[space.mesh.t].max(axis=0)
+        own, inherited, unseen = indicators(
+            low, high, times.wells, inverse.rims, times.values[1], scale, height, rough
+        )
+        # The degrees share the mesh's version of the region, and on a coarse mesh they can agree by chance.
+        error, shares = max(errors.max(), 0.3 * min(own.max(), 1)) + unseen, np.minimum(own + inherited, 1)
+        shares[np.r_[cells[fine == 0], np.flatnonzero(times.strays)]] = shares.max() or 1
         if times.strays.any() and self._enforced:
             error = math.inf
 
@@ -167,6 +185,8 @@ class HittingTimes:
         if level.setting.ball is not None:
             free = np.setdiff1d(space.boundary_nodes, inverse.stopped)
             lingering = (at_points(space, times.lingering) / size)[errors < 0.1].max(initial=0)
+            if lingering > 0.5:
+                require_confined(high, free, space.dofs[:, cells], "finite mean hitting time")
             if lingering + overflow(high, times.wells, times.values[1], size.min(), free) > 10 * self._tol:
                 growth = 1.5
         logarithms = np.log(size) + inverse.log_scale
@@ -178,11 +198,13 @@ class HittingTimes:
             _generator(*parts)
             for parts in zip((level.low, level.high), potentials(level, self._tol), spaces, strict=True)
         ]
-        wells = deep_wells(generators[1].dynamics, generators[1].potential, np.unique(space.dofs[:, inside]))
+        wells = deep_wells(
+            generators[1].dynamics, generators[1].potential, self._stopped(level, space, inside)
+        )
         values, scales = [], []
         for corrections, generator in enumerate(generators, start=2):
             space, source = generator.space, np.ones_like(generator.heights)
-            inverse = Inverse(generator, wells, np.unique(space.dofs[:, inside]))
+            inverse = Inverse(generator, wells, self._stopped(level, space, inside))
             times, surface = inverse(source), self._surface(space, inside)
             # Facets only approximate a curved surface, so T is made to vanish on the true one instead.
             for _ in range(corrections if surface.nodes.size else 0):
@@ -196,7 +218,8 @@ class HittingTimes:
             scales.append(inverse.log_scale)
         values[0] *= math.exp(min(scales[0] - scales[1], 200))
         lingering = inverse(source * space.geometry.on_boundary.any(axis=0))
-        return _Times(level, generators, inverse, wells, values, strays, lingering)
+        misfits = space.rule.weights @ (self._within(space.points) != inside)
+        return _Times(level, generators, inverse, wells, values, strays, misfits, lingering)
 
     def _surface(self, space: Space, inside: Array) -> _Surface:
         """The nodes between the cells ``inside`` and the others that are not on the region's true surface."""
@@ -211,7 +234,7 @@ class HittingTimes:
         nodes, first = np.unique(nodes[order], return_index=True)
         cells = cells[order][first]
         reach = normals[:, nodes] / (np.linalg.norm(normals[:, nodes], axis=0) + 1e-300)
-        reach *= 0.1 * space.geometry.widths[cells]
+        reach *= 0.25 * space.geometry.widths[cells]
         near, far = space.nodes[:, nodes] - reach, space.nodes[:, nodes] + reach
         share = crossing(self._within, near, far)
         off = (self._within(near) != self._within(far)) & (abs(share - 0.5) > 1e-9)

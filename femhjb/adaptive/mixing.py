@@ -8,12 +8,14 @@ from typing import Any, TypeVar
 import numpy as np
 
 from femhjb.adaptive.level import Level
+from femhjb.adaptive.limits import unknowns_on
 from femhjb.adaptive.loop import Outcome, Verdict, refine
 from femhjb.adaptive.stationary import dynamics_of, low_potential
 from femhjb.adaptive.value import assess_value
 from femhjb.arrays import Array
 from femhjb.errors import ConvergenceError, InputError
 from femhjb.fem.linear import LinearSolveError
+from femhjb.fem.meshes import add_shells
 from femhjb.fem.newton import NewtonError
 from femhjb.fem.space import Space
 from femhjb.fokker_planck.dynamics import Dynamics
@@ -32,10 +34,13 @@ __all__ = [
     "potentials",
     "relaxation_rate",
     "representable",
+    "require_confined",
 ]
 
 _RATE_SLACK = 10  # a rate may err by this many tolerances
-_MOST_GROWTH = 12  # of the mesh's radius
+_ROUGH = 0.02  # on a mesh that leaves a mode rougher than this, the two degrees may agree by chance
+_FAR = 300  # a mode that still reaches out after this rise of u belongs to a continuous spectrum
+_MOST_GROWTH = 50  # of the mesh's radius
 
 R = TypeVar("R")
 
@@ -57,21 +62,34 @@ def converge(
     most_growth: float = _MOST_GROWTH,
 ) -> Outcome[R]:
     """`refine`, for an ``assess`` that needs the true value function and may ask for ever larger meshes."""
-    extent = np.ptp(level.geometry.mesh.p)
+    extent, growth = np.ptp(level.geometry.mesh.p), 1.0
 
     def guarded(level: Level) -> Verdict[Any]:
+        nonlocal growth
         rough = level.low.scheme.viscosity or level.high.scheme.viscosity
         verdict = Verdict(None, math.inf, assess_value(level, tol).indicators) if rough else assess(level)
-        if not enforced:
+        growth = verdict.growth if enforced else 1.0
+        if growth == 1:
             return verdict._replace(growth=1.0)
-        if verdict.growth > 1 and np.ptp(level.geometry.mesh.p) > most_growth * extent:
-            raise ConvergenceError(
-                f"The {subject} depends on the process beyond a mesh {np.ptp(level.geometry.mesh.p):.3g} wide: "
-                "the drift holds it too weakly, or not at all. Add a confining term, or give a mesh."
-            )
-        return verdict
+        # Errors on a mesh that is too small say nothing, so the loop is ended, to start afresh on a larger one.
+        return verdict._replace(error=0.0, growth=1.0)
 
-    return refine(level, guarded, tol if enforced else math.inf, subject, present)
+    while True:
+        outcome = refine(level, guarded, tol if enforced else math.inf, subject, present)
+        level, mesh = outcome.level, outcome.level.geometry.mesh
+        if growth == 1 or level.setting.ball is None:
+            return outcome
+        larger, parents = add_shells(mesh, level.setting.ball.center, min(growth, most_growth))
+        if (
+            not level.setting.adapt
+            or np.ptp(mesh.p) * growth > most_growth * extent
+            or unknowns_on(larger, level.setting.degree) > level.setting.max_unknowns
+        ):
+            raise ConvergenceError(
+                f"The {subject} depends on the process beyond a mesh {np.ptp(mesh.p):.3g} wide: the drift "
+                "holds it too weakly, or not at all. Solve with a larger radius, add a confining term or give a mesh."
+            )
+        level = level.moved(larger, parents, level.tol)
 
 
 def representable(logarithms: Array, subject: str) -> Array:
@@ -123,37 +141,60 @@ def indicators(
     values: Array,
     scale: float,
     height: float,
-) -> Array:
+    known: Array | float = 0.0,
+) -> tuple[Array, Array, float]:
     """Each cell's share in the relative error of a solution of the backward equation.
 
     Its nodal ``values`` matter where they are above ``scale``, and where u is below ``height`` or a pass.
+    ``known`` holds errors in each cell that the values do not show. Returns the shares that come from
+    the solution's own shape, those that come from the coefficients, and an error that both degrees may have.
     """
     space, degree = high.space, low.space.degree
     local, potential = values[space.dofs], high.potential[space.dofs]
-    lowest = potential.min(axis=0)
-    passes = _passes(high, wells, values, scale)
+    lowest, passes = potential.min(axis=0), _passes(high, wells, values, scale)
     importance = (1 + np.maximum(lowest - passes.max(initial=height), 0) / 4) ** -4
-    rough = space.surplus(local, degree) / np.maximum(abs(local).max(axis=0), scale)
-    shares = importance * (rough + 0.1 * space.rule.weights @ coefficient_errors(low.dynamics, high.dynamics))
+    rough = (space.surplus(local, degree) + known) / np.maximum(abs(local).max(axis=0), scale)
+    extents = np.minimum(1, np.ptp(potential, axis=0) + space.geometry.widths / np.ptp(space.mesh.p))
+    changes = extents * (space.rule.weights @ coefficient_errors(low.dynamics, high.dynamics))
+    # Quadrature misplaces a jump of the coefficients. Along a surface, such errors partly cancel.
+    misplaced = importance * (extents * _jumps(high.dynamics) / (4 * space.degree)) ** ((space.dim + 1) / 2)
+    own, inherited = importance * rough, 0.1 * importance * changes + misplaced
     if not rims:
-        return shares
+        return own, inherited, misplaced.max()
+
     # A balance magnifies the errors in a cell that reaches from the rim far down into a well.
     for rim, top in zip(rims, passes, strict=True):
-        shares[rim] = np.maximum(shares[rim], rough[rim] * np.exp(np.minimum(top - lowest[rim], 10)))
-    lifted = low.space.transfer(low.potential, space)[space.dofs]
+        own[rim] = np.maximum(own[rim], rough[rim] * np.exp(np.minimum(top - lowest[rim], 10)))
+    # Its right side needs the mass of each well. Gauss points square the error of interpolation.
     floors = high.potential[wells.floors].take(wells.labels[space.mesh.t], mode="clip").max(axis=0)
-    weights = np.exp(np.minimum(floors - potential, 0))
-    return (
-        shares
-        + importance * np.ptp(potential - lifted, axis=0)
-        + (lowest > floors - 5) * space.surplus(weights, degree) ** 2
-    )
+    own += space.surplus(np.exp(np.minimum(floors - potential, 0)), degree) ** 2
+    change = high.potential - low.space.transfer(low.potential, space)
+    tilts = importance * space.surplus(change[space.dofs], 0)
+    barriers = np.ptp(change[np.r_[wells.floors, wells.passes]])
+    return own, inherited + tilts * min(1, barriers / (tilts.max() or 1)), misplaced.max()
+
+
+def _jumps(dynamics: Dynamics) -> Array:
+    """The relative size of a switch of the policy in each cell, or for the temperature also next to it."""
+    space = dynamics.space
+    warmth, size = space.fit(np.log(dynamics.temperature)), abs(dynamics.slope).max(axis=(0, 1))
+    kinks = space.surplus(space.fit(dynamics.slope), max(space.degree - 1, 2)).max(axis=0)
+    return abs(warmth - space.average(warmth)).max(axis=0) + kinks / (size + 1 / space.geometry.widths)
 
 
 def overflow(generator: Generator, wells: Wells, values: Array, scale: float, free: Array) -> float:
     """Roughly the chance that the process meets the ``free`` nodes of the cut-off boundary before it has left a well."""
     passes = _passes(generator, wells, values, scale)
     return math.exp(min(0, passes.max(initial=-np.inf) - generator.potential[free].min(initial=np.inf)))
+
+
+def require_confined(generator: Generator, edge: Array, inner: Array, subject: str) -> None:
+    """Raise `InputError` if u is much lower at some nodes of the cut-off ``edge`` than at all ``inner`` ones."""
+    if generator.potential[edge].min(initial=np.inf) < generator.potential[inner].min() - 3:
+        raise InputError(
+            f"The drift carries the process off to the edge of the mesh, so it may have no {subject}. If it "
+            "comes to rest further out, solve with a radius that reaches there. Otherwise give a mesh."
+        )
 
 
 def _passes(generator: Generator, wells: Wells, values: Array, scale: float) -> Array:
@@ -177,28 +218,41 @@ def _assess_rate(level: Level, tol: float) -> Verdict[float]:
     """The verdict's result is the logarithm of the rate."""
     try:
         heights = potentials(level, tol)
-    except NewtonError:
+    except (NewtonError, LinearSolveError):
         return Verdict(math.nan, math.inf, assess_value(level, tol).indicators)
     low, high = (Generator(dynamics_of(s), u) for s, u in zip((level.low, level.high), heights, strict=True))
     space, wells = high.space, deep_wells(high.dynamics, high.potential)
+    if level.setting.ball is not None:
+        require_confined(high, space.boundary_nodes, level.inside(space), "relaxation rate")
     try:
         coarse, mode = (slowest_mode(generator, wells, 0.01 * tol) for generator in (low, high))
+        weights = mode.presence()
     except LinearSolveError:
         lowest = high.heights.min(axis=0)
         above = np.maximum(lowest - high.potential[wells.passes].max(initial=lowest.min()), 0)
         return Verdict(math.nan, math.inf, (np.ptp(high.heights, axis=0) / (4 + above)) ** space.degree)
 
-    sizes = abs(space.sample(mode.values[space.dofs]))
-    logs = high.log_masses + 2 * np.log(sizes + 1e-300)
-    weights = np.exp(logs - logs.max())
-    weights /= weights.sum()
-    scale, height = (weights * sizes).sum(), (weights * high.heights).sum()
-    shares = indicators(low, high, wells, mode.rims, mode.values, scale, height)
-    error = max(2 * abs(mode.log_rate - coarse.log_rate), 0.1 * shares.max())
+    # A mode decays at the rate γ only where the pull β∇u·A∇u/4 is below γ. Elsewhere its presence is noise.
+    gradient = space.sample(space.gradient(high.potential[space.dofs]))
+    pull = high.dynamics.temperature * (gradient * high.dynamics.times(gradient)).sum(axis=0) / 4
+    rate = math.exp(mode.log_rate)
+    if not mode.rims:
+        weights *= (
+            space.add_up(np.broadcast_to(pull.min(axis=0) <= max(4 * rate, pull.min()), space.dofs.shape)) > 0
+        )
+    scale = np.average(abs(mode.values), weights=weights)
+    height = np.quantile(high.potential, 0.95, weights=weights, method="inverted_cdf")
+    own, inherited, unseen = indicators(low, high, wells, mode.rims, mode.values, scale, height)
+    error = 2 * abs(mode.log_rate - coarse.log_rate) + max(0, own.max() - _ROUGH) + unseen
 
     growth = 1.0
-    if level.setting.ball is not None:
-        edge = 0 if mode.rims else weights[:, space.geometry.on_boundary.any(axis=0)].sum()
-        if edge + overflow(high, wells, mode.values, scale, space.boundary_nodes) > tol:
-            growth = 1.5
-    return Verdict(mode.log_rate, error / _RATE_SLACK, shares, growth=growth)
+    if (ball := level.setting.ball) is not None:
+        # However little mass lies far out, the pull there has to be strong enough to keep slower modes away.
+        outer = space.geometry.on_boundary.any(axis=0)
+        rise = space.rule.weights @ ((space.points - ball.center[:, None, None]) * gradient).sum(axis=0)
+        margin = np.maximum(1 - rate / (space.rule.weights @ pull + 1e-300), 0)
+        if (rise * np.sqrt(margin))[outer].min() / 3 < -math.log(tol):
+            growth = 1.6 if rise[outer].min() < _FAR else math.inf
+        elif overflow(high, wells, mode.values, scale, space.boundary_nodes) > tol:
+            growth = 1.6
+    return Verdict(mode.log_rate, error / _RATE_SLACK, own + inherited, growth=growth)

@@ -63,12 +63,15 @@ class _Resolvent:
     def __init__(self, transport: Transport, length: float) -> None:
         self.transport, self._length = transport, length
         space, floors = transport.space, transport.floors
+        self._accuracy = 1e-11 if floors.size > 1 else 1e-8
         matrices = transport.matrices + transport.inertia / length
         self._near = np.flatnonzero(np.isin(space.mesh.t, floors).any(axis=0))
         self._rows = matrices[self._near]
         self._system = System(space, matrices, floors)
         units = (np.arange(space.size) == floor for floor in floors)
-        self._shapes = np.reshape([self._system.solve(1.0 * unit, 1e-12) for unit in units], (-1, space.size))
+        self._shapes = np.reshape(
+            [self._system.solve(1.0 * unit, self._accuracy) for unit in units], (-1, space.size)
+        )
         masses = np.array([(space.weights * transport.density(shape)).sum() for shape in self._shapes])
         rates = np.array([-self._at_floors(shape) for shape in self._shapes]).T
         self._inverse = _conserving_inverse(rates, masses / length)
@@ -78,7 +81,7 @@ class _Resolvent:
         weighted = Operator(transport.test.value * known, transport.test.gradient * known)
         load = space.add_up(cell_loads(space, weighted))
         own, load[transport.floors] = load[transport.floors], 0
-        values = self._system.solve(load, 1e-12)
+        values = self._system.solve(load, self._accuracy)
         return (
             values / self._length
             + (self._inverse @ (own - self._at_floors(values)) / self._length) @ self._shapes

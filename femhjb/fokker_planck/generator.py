@@ -119,7 +119,7 @@ class Inverse:
         balances, weights, exponents = [], [], []
         for plateau, group, floor in zip(self._plateaus, wells.groups, wells.floors[1:], strict=True):
             plateau[wells.floors[group]] = 1
-            plateau[:] = self._system.solve(plateau, 1e-12)
+            plateau[:] = self._system.solve(plateau, 1e-11)
             share = np.clip((plateau - _FLAT) / (1 - 2 * _FLAT), 0, 1)
             step = (share**2 * (3 - 2 * share))[space.dofs]
             self.rims.append(np.flatnonzero((step != step[0]).any(axis=0)))
@@ -139,7 +139,7 @@ class Inverse:
         load = self.generator.load(source) * np.exp(-self.log_scale)
         load[self._fixed] = 0
         load[self.stopped] = ends
-        values = self._system.solve(load, 1e-12)
+        values = self._system.solve(load, 1e-11 if self.rims else 1e-9)
         if not self.rims:
             return values
         wanted = self._factors * (self._weights @ source.ravel()) - self._balances @ values

@@ -7,7 +7,7 @@ import numpy as np
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigs
 
 from femhjb.arrays import Array
-from femhjb.fem.assembly import apply
+from femhjb.fem.assembly import Operator, apply, cell_loads
 from femhjb.fem.linear import LinearSolveError, System
 from femhjb.fokker_planck.generator import Generator, Inverse
 from femhjb.fokker_planck.wells import Wells
@@ -21,6 +21,8 @@ class Mode(NamedTuple):
     values: Array
     """Nodal values of the eigenfunction, which may be complex. Its stationary mean is 0."""
     rims: list[Array]
+    presence: Callable[[], Array]
+    """How much each node takes part in the mode. It may do so where the process has next to no mass."""
 
 
 def slowest_mode(generator: Generator, wells: Wells, accuracy: float) -> Mode:
@@ -40,32 +42,44 @@ def _crossing(generator: Generator, wells: Wells, accuracy: float) -> Mode:
 
     times, vectors = _largest(operator, space.size, min(3, len(wells.groups)), accuracy)
     rates = np.where(abs(times) > 0.1 * abs(times).max(), (1 / (times + 1e-300)).real, np.inf)
-    return Mode(_log(rates.min()) - inverse.log_scale, centred(vectors[:, rates.argmin()]), inverse.rims)
+    values = centred(vectors[:, rates.argmin()])
+    presence = np.bincount(wells.floors, abs(values[wells.floors]), space.size)
+    return Mode(_log(rates.min()) - inverse.log_scale, values, inverse.rims, lambda: presence)
 
 
 def _settling(generator: Generator, accuracy: float) -> Mode:
     """The eigenvalues γ + iω nearest to −σ have the least γ + (γ² + ω²)/2σ, so rotation needs a large σ."""
     space, masses, temperature = generator.space, generator.masses, generator.dynamics.temperature
+    mean = space.add_up(cell_loads(space, Operator(masses)))
 
-    def nearest(shift: float, count: int) -> tuple[complex, Array]:
+    def nearest(shift: float, count: int) -> tuple[complex, Array, Callable[[], Array]]:
         system = System(space, generator.matrices + shift * generator.inertia)
+        precision = accuracy / max(1, shift / guess)
 
-        def operator(values: Array) -> Array:
-            result = system.solve(space.add_up(apply(generator.inertia, values[space.dofs])))
-            return result - (masses * space.sample(result[space.dofs])).sum()  # leaves the constant out
+        def forward(values: Array) -> Array:
+            result = system.solve(space.add_up(apply(generator.inertia, values[space.dofs])), 0.1 * precision)
+            return result - mean @ result  # leaves the constant out
 
-        inverses, vectors = _largest(operator, space.size, count, accuracy / max(1, shift / guess))
-        rates = 1 / inverses - shift
-        return rates[rates.real.argmin()], vectors[:, rates.real.argmin()]
+        def backward(loads: Array) -> Array:
+            result = system.solve(loads - mean * loads.sum(), 1e-5, transposed=True)
+            return space.add_up(apply(generator.inertia.mT, result[space.dofs]))
+
+        def left() -> Array:
+            others, lefts = _largest(backward, space.size, count, 1e-4 / max(1, shift / guess))
+            return lefts[:, abs(others - inverses[slowest]).argmin()]
+
+        inverses, vectors = _largest(forward, space.size, count, precision)
+        slowest = (1 / inverses).real.argmin()
+        return 1 / inverses[slowest] - shift, vectors[:, slowest], left
 
     spread = np.cov(space.points.reshape(space.dim, -1), aweights=masses.ravel(), bias=True)
     variances = np.linalg.eigvalsh(np.atleast_2d(spread)).clip(space.geometry.widths.min() ** 2 / 1e4)
     guess = (masses * temperature).sum() / variances[-1]
-    rate, values = nearest(guess, 1)
+    rate, values, left = nearest(guess, 1)
     spin = np.sqrt((masses * (temperature * generator.flow) ** 2).sum() / variances[0])
     if spin > 0.02 * abs(rate):
-        rate, values = nearest(guess + spin**2 / abs(rate), 6)
-    return Mode(_log(rate.real), values, [])
+        rate, values, left = nearest(guess + spin**2 / abs(rate), 6)
+    return Mode(_log(rate.real), values, [], lambda: abs(left() * values))
 
 
 def _largest(
