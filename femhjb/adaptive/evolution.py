@@ -18,6 +18,7 @@ from femhjb.adaptive.stationary import dynamics_of
 from femhjb.arrays import Array
 from femhjb.errors import ConvergenceError
 from femhjb.fem.geometry import Geometry
+from femhjb.fem.law import Law
 from femhjb.fem.newton import NewtonError
 from femhjb.fokker_planck.dynamics import Dynamics
 from femhjb.fokker_planck.evolution import Transport, advance, point_mass
@@ -68,7 +69,7 @@ class TransientLaw:
         )
 
 
-Laws = list[tuple[TransientLaw, float]]
+Laws = list[tuple[Law, float]]
 
 
 class _Leg(NamedTuple):
@@ -89,7 +90,7 @@ def evolve(
     enforced: bool,
     present: Callable[[Laws], Any],
 ) -> Any:
-    """``present`` of the laws, each with its error, at ascending positive ``times``, from a point ``(dim, 1)`` or a spread."""
+    """``present`` of the laws and their errors at ascending positive ``times``. A point is ``(dim, 1)``."""
     level = fitted_to(level, start, times[0], tol)
     dynamics = dynamics_of(level.low)
     stops = np.union1d(times, _rungs(level, dynamics, times[-1]))
@@ -103,7 +104,7 @@ def evolve(
 
 
 def _rungs(level: Level, dynamics: Dynamics, last: float) -> Array:
-    """Times on the way to a late one. Without them, long steps would skip the transient and damp any rotation."""
+    """Times on the way to a late one, lest long steps skip the transient and damp any rotation."""
     inside = level.inside(dynamics.space)[dynamics.space.dofs].any(axis=0)
     shear = np.ptp(dynamics.slope * dynamics.temperature, axis=1).max(axis=0) / (2 * level.geometry.radii)
     rungs = _RUNG ** np.arange(1, 6) / max(np.median(shear[inside]), 1e-200)
@@ -147,12 +148,12 @@ def _transport(solved: Solved, floors: Array) -> Callable[[float], Transport]:
 def _assess(
     level: Level, start: Array | Spread, times: Array, stops: Array, counts: list[int], tol: float
 ) -> Verdict[Laws]:
-    """March both degrees through the ``stops``. The ``counts`` of steps grow as needed, for later meshes too."""
+    """March both degrees through the ``stops``. The ``counts`` of steps grow, for later meshes too."""
     floors, barrier = _floors(level, dynamics_of(level.low), stops[-1], tol)
     low_at, high_at = _transport(level.low, floors), _transport(level.high, floors)
     coarse, space = level.spaces
     lift = coarse.element.basis(space.rule.points)
-    shares, spill, doubt, laws = np.zeros(space.geometry.cells), 0.0, 0.0, []
+    shares, spill, doubt, laws = np.zeros(space.geometry.cells), 0.0, 0.0, Laws()
     if isinstance(start, np.ndarray):
         low, high, missed = point_mass(coarse, start), point_mass(space, start), 0.0
     else:

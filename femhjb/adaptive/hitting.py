@@ -52,7 +52,7 @@ class _Times:
 
 
 class _Surface(NamedTuple):
-    """The nodes on the mesh's version of the region's surface, a cell outside it for each, and the true points."""
+    """Nodes on the mesh's version of the region's surface, an outer cell for each, and the true points."""
 
     nodes: Array
     cells: Array
@@ -106,7 +106,7 @@ class HittingTimes:
         return values == 1
 
     def _fit(self, level: Level) -> tuple[Space, Array, Array]:
-        """The higher space on a fitted copy of the mesh, its cells in the region, and those with a missed part."""
+        """The higher space on a fitted mesh, its cells in the region, and those with a missed part."""
 
         def side(row: int, points: Array) -> Array:
             return self._region.switches(points)[row]
@@ -116,13 +116,14 @@ class HittingTimes:
         # Moving a vertex avoids slivers, but could take it off another surface, or wipe out a small region.
         kinked = any(len(f.switches(mesh.p[:, :1])) for f in level.setting.problem.functions)
         snap = 0.15 if not kinked and self._within(mesh.p)[mesh.t].all(axis=0).any() else 0.0
-        for surface in [*(partial(side, row) for row in rows[:_MOST_SURFACES]), self._within]:
+        surfaces: list[Any] = [partial(side, row) for row in rows[:_MOST_SURFACES]]
+        for surface in [*surfaces, self._within]:
             fitted = fit_to_surface(mesh, surface, snap)
             mesh, snap = fitted, snap if fitted is mesh else 0.0
         space = Space(Geometry(mesh), level.spaces[1].degree)
         samples = self._within(space.points)
         inside = space.rule.weights @ samples > 0.5
-        strays = samples.any(axis=0) & ~np.isin(mesh.t, mesh.t[:, inside]).any(axis=0)
+        strays: Any = samples.any(axis=0) & ~np.isin(mesh.t, mesh.t[:, inside]).any(axis=0)
         if not samples.any() and not self._stopped(level, space, inside).size:
             remedy = "It is empty, or too small to be found"
             if level.setting.ball is not None:
@@ -133,7 +134,7 @@ class HittingTimes:
         return space, inside, strays
 
     def _stopped(self, level: Level, space: Space, inside: Array) -> Array:
-        """The nodes of the cells ``inside``, and of the facets of a given mesh's boundary that the region covers."""
+        """The nodes of the cells ``inside``, and of a given mesh's outer facets that the region covers."""
         geometry = space.geometry
         middles = (geometry.corners.sum(axis=1, keepdims=True) - geometry.corners) / space.dim
         beyond = middles + self._skin * geometry.normals / np.linalg.norm(geometry.normals, axis=0)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from femhjb.adaptive.level import Level
+from femhjb.adaptive.level import Ball, Level
 from femhjb.adaptive.limits import unknowns_on
 from femhjb.adaptive.loop import Outcome, Verdict, refine
 from femhjb.adaptive.stationary import dynamics_of, low_potential
@@ -40,6 +40,7 @@ __all__ = [
 _RATE_SLACK = 10  # a rate may err by this many tolerances
 _ROUGH = 0.02  # on a mesh that leaves a mode rougher than this, the two degrees may agree by chance
 _FAR = 300  # a mode that still reaches out after this rise of u belongs to a continuous spectrum
+_GROWTH = 1.6
 _MOST_GROWTH = 50  # of the mesh's radius
 
 R = TypeVar("R")
@@ -71,7 +72,7 @@ def converge(
         growth = verdict.growth if enforced else 1.0
         if growth == 1:
             return verdict._replace(growth=1.0)
-        # Errors on a mesh that is too small say nothing, so the loop is ended, to start afresh on a larger one.
+        # Errors on a mesh that is too small say nothing, so end the loop and start it afresh.
         return verdict._replace(error=0.0, growth=1.0)
 
     while True:
@@ -87,7 +88,8 @@ def converge(
         ):
             raise ConvergenceError(
                 f"The {subject} depends on the process beyond a mesh {np.ptp(mesh.p):.3g} wide: the drift "
-                "holds it too weakly, or not at all. Solve with a larger radius, add a confining term or give a mesh."
+                "holds it too weakly, or not at all. Solve with a larger radius, add a confining term "
+                "or give a mesh."
             )
         level = level.moved(larger, parents, level.tol)
 
@@ -183,13 +185,13 @@ def _jumps(dynamics: Dynamics) -> Array:
 
 
 def overflow(generator: Generator, wells: Wells, values: Array, scale: float, free: Array) -> float:
-    """Roughly the chance that the process meets the ``free`` nodes of the cut-off boundary before it has left a well."""
+    """Roughly the chance of meeting the ``free`` nodes of the cut-off boundary before leaving a well."""
     passes = _passes(generator, wells, values, scale)
     return math.exp(min(0, passes.max(initial=-np.inf) - generator.potential[free].min(initial=np.inf)))
 
 
 def require_confined(generator: Generator, edge: Array, inner: Array, subject: str) -> None:
-    """Raise `InputError` if u is much lower at some nodes of the cut-off ``edge`` than at all ``inner`` ones."""
+    """Raise `InputError` if u is much lower somewhere on the cut-off ``edge`` than at all ``inner`` nodes."""
     if generator.potential[edge].min(initial=np.inf) < generator.potential[inner].min() - 3:
         raise InputError(
             f"The drift carries the process off to the edge of the mesh, so it may have no {subject}. If it "
@@ -214,6 +216,24 @@ def _gibbs_potential(level: Level, space: Space) -> Array | None:
     return (landscape - landscape.min()) / problem.temperature_range[0]
 
 
+def _pull(dynamics: Dynamics, gradient: Array) -> Array:
+    """Samples of β∇u·A∇u/4: the least rate of a mode on a long slope with this gradient of u."""
+    return dynamics.temperature * (gradient * dynamics.times(gradient)).sum(axis=0) / 4
+
+
+def _growth(generator: Generator, ball: Ball, rate: float, tol: float) -> float:
+    """However little mass lies far out, the pull there has to be strong enough to keep slower modes away."""
+    space, dynamics = generator.space, generator.dynamics
+    outer, mean = space.geometry.on_boundary.any(axis=0), space.rule.weights
+    gradient = dynamics.inverse_times(dynamics.slope)
+    rise = (mean @ (np.linalg.norm(gradient, axis=0) * ball.radius * ball.distances(space.points)))[outer]
+    margin = np.maximum(1 - rate / ((mean @ _pull(dynamics, gradient))[outer] + 1e-300), 0)
+    climb = generator.potential[space.boundary_nodes].min() - generator.potential.min()
+    if min(climb, (rise * np.sqrt(margin)).min() / 3) > -math.log(tol):
+        return 1.0
+    return _GROWTH if min(climb, rise.min()) < _FAR else math.inf
+
+
 def _assess_rate(level: Level, tol: float) -> Verdict[float]:
     """The verdict's result is the logarithm of the rate."""
     try:
@@ -232,27 +252,19 @@ def _assess_rate(level: Level, tol: float) -> Verdict[float]:
         above = np.maximum(lowest - high.potential[wells.passes].max(initial=lowest.min()), 0)
         return Verdict(math.nan, math.inf, (np.ptp(high.heights, axis=0) / (4 + above)) ** space.degree)
 
-    # A mode decays at the rate γ only where the pull β∇u·A∇u/4 is below γ. Elsewhere its presence is noise.
-    gradient = space.sample(space.gradient(high.potential[space.dofs]))
-    pull = high.dynamics.temperature * (gradient * high.dynamics.times(gradient)).sum(axis=0) / 4
     rate = math.exp(mode.log_rate)
     if not mode.rims:
-        weights *= (
-            space.add_up(np.broadcast_to(pull.min(axis=0) <= max(4 * rate, pull.min()), space.dofs.shape)) > 0
-        )
+        # A mode lives where the pull is below its rate. Elsewhere its presence is noise.
+        pull = _pull(high.dynamics, space.sample(space.gradient(high.potential[space.dofs]))).min(axis=0)
+        weights *= space.add_up(np.broadcast_to(pull <= max(4 * rate, pull.min()), space.dofs.shape)) > 0
     scale = np.average(abs(mode.values), weights=weights)
     height = np.quantile(high.potential, 0.95, weights=weights, method="inverted_cdf")
     own, inherited, unseen = indicators(low, high, wells, mode.rims, mode.values, scale, height)
     error = 2 * abs(mode.log_rate - coarse.log_rate) + max(0, own.max() - _ROUGH) + unseen
 
     growth = 1.0
-    if (ball := level.setting.ball) is not None:
-        # However little mass lies far out, the pull there has to be strong enough to keep slower modes away.
-        outer = space.geometry.on_boundary.any(axis=0)
-        rise = space.rule.weights @ ((space.points - ball.center[:, None, None]) * gradient).sum(axis=0)
-        margin = np.maximum(1 - rate / (space.rule.weights @ pull + 1e-300), 0)
-        if (rise * np.sqrt(margin))[outer].min() / 3 < -math.log(tol):
-            growth = 1.6 if rise[outer].min() < _FAR else math.inf
-        elif overflow(high, wells, mode.values, scale, space.boundary_nodes) > tol:
-            growth = 1.6
+    if level.setting.ball is not None and error < 0.3:
+        growth = _growth(high, level.setting.ball, rate, tol)
+        if overflow(high, wells, mode.values, scale, space.boundary_nodes) > tol:
+            growth = max(growth, _GROWTH)
     return Verdict(mode.log_rate, error / _RATE_SLACK, own + inherited, growth=growth)

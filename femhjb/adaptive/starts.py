@@ -55,7 +55,7 @@ class Spread(NamedTuple):
 
 
 def fitted_to(level: Level, start: Array | Spread, first: float, tol: float) -> Level:
-    """The level with cells not far wider than a spread, or than a point ``(dim, 1)`` is by the time ``first``."""
+    """The level with cells not far wider than a spread, or than a point becomes by the time ``first``."""
     mesh = level.geometry.mesh
     peaks = _bulk(level, start, tol) if isinstance(start, Spread) else _bloom(level, start, first)
     if not level.setting.adapt:
@@ -80,8 +80,8 @@ def _bloom(level: Level, point: Array, time: float) -> Peaks:
     width = math.sqrt(2 * time * mean_diagonal(diffusion)[0])
     if width < _NARROWEST * max(np.ptp(geometry.mesh.p), abs(point).max()):
         raise InputError(
-            f"At time {time:g} the noise has spread the start by only {width:.1g}, which no mesh can resolve. "
-            "Ask for a later time, or start from a density."
+            f"At time {time:g} the noise has spread the start by only {width:.1g}, which no mesh can "
+            "resolve. Ask for a later time, or start from a density."
         )
     return Peaks(point, np.array([width / 3]))
 

@@ -115,7 +115,7 @@ def _conserving_inverse(rates: Array, sums: Array) -> Array:
 def advance(
     transport_at: Callable[[float], Transport], density: Array, start: float, stop: float, steps: int
 ) -> Iterator[tuple[Array, Array]]:
-    """Take equal steps from the samples ``density`` of p. Yield after each those of p, and the nodal values of q.
+    """Take equal steps from the samples of p. After each, yield those of p and the nodal values of q.
 
     One factorisation serves for as long as ``transport_at`` returns the same object.
     """
