@@ -10,7 +10,15 @@ from skfem import Mesh
 
 from femhjb.adaptive.level import Level, Solved
 from femhjb.adaptive.loop import Verdict
-from femhjb.adaptive.mixing import converge, indicators, overflow, potentials, representable, require_confined
+from femhjb.adaptive.mixing import (
+    converge,
+    indicators,
+    overflow,
+    potentials,
+    representable,
+    require_confined,
+    require_within_reach,
+)
 from femhjb.adaptive.value import assess_value
 from femhjb.arrays import Array
 from femhjb.errors import InputError
@@ -190,6 +198,8 @@ class HittingTimes:
                 require_confined(high, free, space.dofs[:, cells], "finite mean hitting time")
             if lingering + overflow(high, times.wells, times.values[1], size.min(), free) > 10 * self._tol:
                 growth = 1.5
+        if error < 0.3 and self._enforced:
+            require_within_reach(level, high, times.wells, times.values[1], size.min())
         logarithms = np.log(size) + inverse.log_scale
         return Verdict(logarithms, error / _SLACK, _to_parents(level, space, shares), growth=growth)
 

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from femhjb.adaptive.level import Ball, Level
+from femhjb.adaptive.level import Ball, Level, Solved
 from femhjb.adaptive.limits import unknowns_on
 from femhjb.adaptive.loop import Outcome, Verdict, refine
 from femhjb.adaptive.stationary import dynamics_of, low_potential
@@ -17,7 +17,6 @@ from femhjb.errors import ConvergenceError, InputError
 from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.meshes import add_shells
 from femhjb.fem.newton import NewtonError
-from femhjb.fem.space import Space
 from femhjb.fokker_planck.dynamics import Dynamics
 from femhjb.fokker_planck.generator import Generator, deep_wells
 from femhjb.fokker_planck.spectrum import slowest_mode
@@ -35,11 +34,13 @@ __all__ = [
     "relaxation_rate",
     "representable",
     "require_confined",
+    "require_within_reach",
 ]
 
 _RATE_SLACK = 10  # a rate may err by this many tolerances
 _ROUGH = 0.02  # on a mesh that leaves a mode rougher than this, the two degrees may agree by chance
 _FAR = 300  # a mode that still reaches out after this rise of u belongs to a continuous spectrum
+_REACH = 25  # how far above its highest pass `solve_potential` follows u
 _GROWTH = 1.6
 _MOST_GROWTH = 50  # of the mesh's radius
 
@@ -106,19 +107,32 @@ def representable(logarithms: Array, subject: str) -> Array:
 
 def low_heights(level: Level, tol: float) -> Array:
     """Nodal values of u at the lower degree."""
-    known = _gibbs_potential(level, level.spaces[0])
-    return low_potential(level, tol).values if known is None else known
+    known = _direct_potential(level.low)
+    return low_potential(level, tol, rarest=math.exp(-_REACH)).values if known is None else known
 
 
 def potentials(level: Level, tol: float) -> tuple[Array, Array]:
     """Nodal values of u at the two degrees, each under the policy of its own value function."""
     # The passes hold no mass, so a tolerance in total variation has to be much tighter to reach them.
-    low, high = low_heights(level, 0.01 * tol), _gibbs_potential(level, level.spaces[1])
+    low, high = low_heights(level, 0.01 * tol), _direct_potential(level.high)
     if high is None:
-        high = solve_potential(
-            dynamics_of(level.high), level.spaces[0].transfer(low, level.spaces[1]), 1e-3 * tol
-        ).values
+        guess = level.spaces[0].transfer(low, level.spaces[1])
+        high = solve_potential(dynamics_of(level.high), guess, 1e-3 * tol, rarest=math.exp(-_REACH)).values
     return low, high
+
+
+def require_within_reach(
+    level: Level, generator: Generator, wells: Wells, values: Array, scale: float
+) -> None:
+    """Raise `ConvergenceError` if a pass that matters lies above the range in which u is solved for."""
+    heights, own = generator.potential, deep_wells(generator.dynamics, generator.potential)
+    rise = _passes(generator, wells, values, scale).max(initial=0) - heights[own.passes].max(initial=0)
+    if rise > _REACH and _direct_potential(level.high) is None:
+        raise ConvergenceError(
+            f"The region lies up a slope, where the stationary density is exp(−{rise:.0f}) times that "
+            f"at any pass or well. That is followed only to exp(−{_REACH}), except in 1D and at a "
+            "constant temperature. Choose a nearer region."
+        )
 
 
 def coefficient_errors(low: Dynamics, high: Dynamics) -> Array:
@@ -172,8 +186,10 @@ def indicators(
     own += space.surplus(np.exp(np.minimum(floors - potential, 0)), degree) ** 2
     change = high.potential - low.space.transfer(low.potential, space)
     tilts = importance * space.surplus(change[space.dofs], 0)
-    barriers = np.ptp(change[np.r_[wells.floors, wells.passes]])
-    return own, inherited + tilts * min(1, barriers / (tilts.max() or 1)), misplaced.max()
+    barriers = abs(change[wells.passes] - change[wells.floors[1:]])[passes > -np.inf].max(initial=0)
+    crossed = np.concatenate([rim[lowest[rim] < top + 2] for rim, top in zip(rims, passes, strict=True)])
+    barriers += tilts[crossed].max(initial=0)
+    return own, inherited + tilts * min(1, barriers / (tilts.max() or 1)), misplaced.max() + barriers / 2
 
 
 def _jumps(dynamics: Dynamics) -> Array:
@@ -207,13 +223,22 @@ def _passes(generator: Generator, wells: Wells, values: Array, scale: float) -> 
     return np.where(abs(jumps) > 1e-3 * scale, generator.potential[wells.passes], -np.inf)
 
 
-def _gibbs_potential(level: Level, space: Space) -> Array | None:
-    """u = f/β, if the temperature is constant."""
-    problem = level.setting.problem
-    if not isinstance(problem, TemperatureControl) or np.ptp(problem.temperature_range):
+def _direct_potential(solved: Solved) -> Array | None:
+    """u where no current flows, so that ∇u = b: at a constant temperature, and in 1D."""
+    problem, space = solved.scheme.problem, solved.scheme.space
+    if isinstance(problem, TemperatureControl) and not np.ptp(problem.temperature_range):
+        values = problem.landscape(space.nodes) / problem.temperature_range[0]
+    elif space.dim == 1:
+        roots, lengths = np.sqrt(space.rule.weights)[:, None], space.geometry.jacobian[0, 0]
+        slopes = dynamics_of(solved).slope[0] * lengths
+        local = np.linalg.lstsq(roots * space.rule.tables[1], roots * slopes)[0]
+        left, right = np.where(lengths > 0, local[:2], local[1::-1])
+        order, local = np.argsort(space.geometry.centroids[0]), local - right
+        local[:, order] += np.cumsum((right - left)[order])
+        values = space.gather(local)
+    else:
         return None
-    landscape = problem.landscape(space.nodes)
-    return (landscape - landscape.min()) / problem.temperature_range[0]
+    return values - values.min()
 
 
 def _pull(dynamics: Dynamics, gradient: Array) -> Array:

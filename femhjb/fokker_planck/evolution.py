@@ -63,7 +63,7 @@ class _Resolvent:
     def __init__(self, transport: Transport, length: float) -> None:
         self.transport, self._length = transport, length
         space, floors = transport.space, transport.floors
-        self._accuracy = 1e-11 if floors.size > 1 else 1e-8
+        self._accuracy = 1e-11 if floors.size > 1 else 1e-6
         matrices = transport.matrices + transport.inertia / length
         self._near = np.flatnonzero(np.isin(space.mesh.t, floors).any(axis=0))
         self._rows = matrices[self._near]
