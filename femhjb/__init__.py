@@ -1,10 +1,11 @@
 """Adaptive finite elements for the exploratory HJB equation."""
 
 from femhjb import landscapes
-from femhjb.density import Density, gibbs
+from femhjb.density import Density, NearestGibbs, gibbs
 from femhjb.errors import ConvergenceError, InputError
 from femhjb.evaluation import evaluate
 from femhjb.fem.mesh_files import read_mesh, write_mesh
+from femhjb.paths.simulation import Paths
 from femhjb.problems.control import Actions, ControlProblem
 from femhjb.problems.files import read_problem
 from femhjb.problems.policies import Policy
@@ -12,18 +13,21 @@ from femhjb.problems.temperature import TemperatureControl
 from femhjb.solution import Solution
 from femhjb.solver import ball, solve
 from femhjb.storage import load
-from femhjb.studies.annealing import Constant, PowerLaw, ReplicaExchange, anneal
+from femhjb.studies.annealing import Annealing, Constant, PowerLaw, ReplicaExchange, anneal
 from femhjb.studies.sweep import sweep
 
 __version__ = "0.1.0"
 
 __all__ = [
     "Actions",
+    "Annealing",
     "Constant",
     "ControlProblem",
     "ConvergenceError",
     "Density",
     "InputError",
+    "NearestGibbs",
+    "Paths",
     "Policy",
     "PowerLaw",
     "ReplicaExchange",

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from femhjb.density import Density, gibbs_density
 from femhjb.errors import InputError
 from femhjb.fem.law import Law
 from femhjb.hjb.relaxation import mean_diagonal
+from femhjb.hjb.scheme import Scheme
 from femhjb.hjb.value import ValueFunction
 from femhjb.paths.process import Process
 from femhjb.paths.simulation import Paths, simulate
@@ -35,7 +37,7 @@ from femhjb.problems.validation import COORDINATES, described, number
 __all__ = ["Solution", "tolerance"]
 
 _FINEST_TOLERANCE = 1e-11
-_LAW_SHARE = 0.7  # of a density's tolerance; the rest is for integration
+_LAW_SHARE = 0.8  # of a density's tolerance; the rest is for integration
 
 
 def tolerance(asked: float | None, default: float) -> float:
@@ -88,6 +90,21 @@ class Solution:
             f"  {self.unknowns:,} unknowns of degree {self.degree} on {self.level.geometry.cells:,} cells, "
             f"found in {sum(round_.seconds for round_ in self.history):.2g} s"
         )
+
+    def _repr_html_(self) -> str:
+        from femhjb.views import solution_html
+
+        return solution_html(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Pickle the functions alone, without the matrices and densities that can be made again."""
+        old = self.level
+        low, high = (
+            replace(solved, scheme=Scheme(self.problem, solved.value.space, solved.scheme.whole_space))
+            for solved in (old.low, old.high)
+        )
+        level = Level(replace(old.setting, progress=None), old.geometry, old.tol).holding(low, high)
+        return Solution, (level, self.error, self.history, self.tol, self._survey)
 
     @property
     def mesh(self) -> Mesh:

@@ -7,26 +7,23 @@ from typing import Any
 import numpy as np
 from skfem import Mesh
 
+from femhjb.adaptive.first_mesh import Terrain, fit_to_kinks
 from femhjb.adaptive.level import Level, Setting
-from femhjb.adaptive.limits import allowed_unknowns, unknowns_on
+from femhjb.adaptive.limits import allowed_unknowns
 from femhjb.adaptive.loop import Outcome, refine
-from femhjb.adaptive.region import fit_to_kinks, landscape_start, needed_radius, plain_start
+from femhjb.adaptive.region import layers_for, solve_whole_space
 from femhjb.adaptive.value import assess_value
-from femhjb.errors import ConvergenceError, InputError
+from femhjb.errors import InputError
 from femhjb.fem.geometry import Geometry
 from femhjb.fem.mesh_files import as_mesh
 from femhjb.fem.meshes import subdivided_ball
 from femhjb.points import as_points
 from femhjb.problems.base import Problem
-from femhjb.problems.fixed_policy import temperature_control
-from femhjb.problems.survey import survey
 from femhjb.problems.validation import integer, number, quoted
 from femhjb.solution import Solution, tolerance
 
 __all__ = ["ball", "solve"]
 
-_ROUGH = 3e-2  # an error of v at which the density already shows where its mass lies
-_MOST_WIDENINGS = 12
 _MOST_CELLS = 10_000_000
 
 
@@ -68,74 +65,59 @@ def solve(
     )
     radius = None if radius is None else number("radius", radius, positive=True)
     if center is not None:
-        center, single = as_points(center, problem.dim)
+        center, _ = as_points(center, problem.dim)
         if center.shape[1] != 1:
             raise InputError(f"center must be one point, not {center.shape[1]} of them.")
         center = center[:, 0]
 
-    found = ball = None
+    limit = allowed_unknowns(max_unknowns, problem.dim)
+    terrain = ball = None
     if mesh is not None:
-        if radius is not None or center is not None:
-            raise InputError(
-                "A mesh is the whole domain, so radius and center do not apply. Give one or the other."
-            )
-        mesh = as_mesh(mesh)
-        if mesh.dim() != problem.dim:
-            raise InputError(
-                f"The mesh has {mesh.dim()} dimensions and the problem has {problem.dim}. If a landscape does "
-                f"not use every coordinate, give it dim={mesh.dim()}."
-            )
+        mesh = _domain(problem, mesh, radius, center)
+        mesh = fit_to_kinks(mesh, problem) if adapt else mesh
     elif problem.exit_value is not None:
         raise InputError("exit_value is paid at the boundary of a domain. Give that domain as mesh=...")
-    elif thermal := temperature_control(problem):
-        found = survey(thermal.landscape, thermal.temperature_range[1])
-        ball, mesh = landscape_start(thermal, found, tol, center, radius)
     else:
-        ball, mesh = plain_start(problem, center, radius)
-    if adapt or ball is not None:
-        mesh = fit_to_kinks(mesh, problem)
-
-    setting = Setting(problem, degree, ball, adapt, allowed_unknowns(max_unknowns, problem.dim), progress)
-    if (unknowns := unknowns_on(mesh, degree)) > setting.max_unknowns:
-        raise ConvergenceError(
-            f"The first mesh has {unknowns:,} unknowns at degree {degree}, above the limit of "
-            f"{setting.max_unknowns:,}. Raise max_unknowns, if memory allows, or lower the degree."
-        )
-
-    history: tuple[Any, ...] = ()
+        terrain = Terrain(problem, tol)
+        ball = terrain.ball(center, radius)
+    setting = Setting(problem, degree, ball, adapt, limit, progress)
 
     def present(outcome: Outcome[float]) -> Solution:
-        return Solution(
-            outcome.level, outcome.result, history + outcome.history, tol if enforced else None, found
+        survey = terrain.survey if terrain else None
+        return Solution(outcome.level, outcome.result, outcome.history, tol if enforced else None, survey)
+
+    if terrain and ball:
+        if adapt and problem.horizon is None:
+            return present(solve_whole_space(setting, terrain, tol, present))
+        mesh = terrain.mesh(ball, layers_for(problem.dim, tol))
+    goal = tol if enforced else math.inf
+    return present(
+        refine(
+            Level(setting, Geometry(mesh), tol),
+            partial(assess_value, tol=goal),
+            goal,
+            "value function",
+            present,
         )
-
-    def converge(level: Level, goal: float) -> Outcome[float]:
-        return refine(level, partial(assess_value, tol=goal), goal, "value function", present)
-
-    level = Level(setting, Geometry(mesh), tol)
-    if ball is None or not adapt or problem.horizon is not None:
-        return present(converge(level, tol if enforced else math.inf))
-    goal = max(tol, _ROUGH)
-    for _ in range(_MOST_WIDENINGS):
-        outcome = converge(level, goal)
-        level = outcome.level
-        assert level.setting.ball is not None
-        needed, held = needed_radius(level, tol), level.setting.ball.radius
-        if needed == held and goal == tol:
-            return present(outcome)
-        if needed < 1.5 * held:
-            goal = tol
-        history += outcome.history
-        level = level.holding(level.low, level.high, held if needed == held else 1.05 * needed)
-    raise ConvergenceError(
-        f"The mass of the process reaches beyond a radius of {held:.3g}: its tails are too heavy for "
-        f"tol={tol:g}, or it has no stationary law. Loosen tol or give a mesh.",
-        present(outcome),
     )
 
 
+def _domain(problem: Problem, mesh: Any, radius: float | None, center: Any) -> Mesh:
+    if radius is not None or center is not None:
+        raise InputError(
+            "A mesh is the whole domain, so radius and center do not apply. Give one or the other."
+        )
+    mesh = as_mesh(mesh)
+    if mesh.dim() != problem.dim:
+        raise InputError(
+            f"The mesh has {mesh.dim()} dimensions and the problem has {problem.dim}. If a landscape does "
+            f"not use every coordinate, give it dim={mesh.dim()}."
+        )
+    return mesh
+
+
 def _default_degree(dim: int, tol: float) -> int:
-    return {1: 8, 2: 6 if tol > 2e-6 else 7, 3: 5}[dim]
+    return {1: 8, 2: 7 if tol > 2e-5 else 8, 3: 5}[dim]
 
 
 def ball(dim: int, radius: float, cell_size: float) -> Mesh:

@@ -1,5 +1,6 @@
 """The value function on one mesh at two degrees. Their difference measures the error of the lower one."""
 
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
@@ -68,9 +69,9 @@ class Solved:
 
     def bare(self) -> "Solved":
         """A copy without the matrices."""
-        copy = replace(self, scheme=self.scheme.bare(), jacobian=None)
-        vars(copy).update({name: known for name, known in vars(self).items() if name == "relaxed"})
-        return copy
+        solved = replace(self, scheme=self.scheme.bare(), jacobian=None)
+        vars(solved).update({name: known for name, known in vars(self).items() if name == "relaxed"})
+        return solved
 
     @cached_property
     def linearised(self) -> System:
@@ -80,7 +81,10 @@ class Solved:
     @cached_property
     def relaxed(self) -> Relaxed:
         """The control at time 0 at the quadrature points."""
-        return self.value.relaxed_samples(self.scheme.hamiltonian(), viscosity=self.scheme.viscosity)
+        held = self.scheme.relaxed if self.jacobian else None
+        return self.value.relaxed_samples(
+            self.scheme.hamiltonian(), viscosity=self.scheme.viscosity, held=held
+        )
 
 
 @dataclass(frozen=True, eq=False)
@@ -101,15 +105,17 @@ class Level:
     @cached_property
     def spaces(self) -> tuple[Space, Space]:
         low, high = self.setting.degrees
-        first = self.guess.space if self.guess else Space(self.geometry, low)
-        return first, Space(self.geometry, high)
+        return self.guess.space if self.guess else Space(self.geometry, low), Space(self.geometry, high)
 
     @cached_property
     def low(self) -> Solved:
         guess = self.guess or ValueFunction(
             self.setting.problem, self.spaces[0], np.zeros(self.spaces[0].size)
         )
-        return self._solve(guess, self.viscosity if self.guess else None, 0.05 * self.tol, 0.0)
+        share = (
+            1e-4 if self.geometry.dim == 1 else 0.05
+        )  # 1D estimates are stricter, and would see the iteration
+        return self._solve(guess, self.viscosity if self.guess else None, share * self.tol, 0.0)
 
     @cached_property
     def high(self) -> Solved:
@@ -136,27 +142,28 @@ class Level:
         """Whether answers are wanted at each node."""
         return self._closeness(space) == 1
 
-    def moved(self, mesh: Mesh, parents: Array, tol: float) -> "Level":
-        """The level on a finer or larger mesh, started from this one."""
-        geometry, best = Geometry(mesh), vars(self).get("high") or self.low
-        space = Space(geometry, self.setting.degrees[0])
+    def moved(self, mesh: Mesh, parents: Array, tol: float, setting: Setting | None = None) -> "Level":
+        """The level on another mesh, started from this one. ``parents`` are our cells at or near its cells."""
+        setting, best = setting or self.setting, vars(self).get("high") or self.low
+        space = Space(Geometry(mesh), setting.degrees[0])
         guess, start = best.value.transfer(space, parents), self.notes.get("potential", self.potential_guess)
-        if self.setting.problem.horizon is None:
+        if setting.problem.horizon is None:
             shift = float(np.median(best.value.values[self.inside(best.value.space)]))
             guess = replace(guess, values=guess.values - shift, offset=guess.offset + shift)
-        grown = geometry.volumes.sum() > 1.01 * self.geometry.volumes.sum()
-        potential = None if start is None or grown else (space, lift(*start, space, parents))
-        return Level(self.setting, geometry, tol, guess, best.scheme.viscosity, potential)
+        potential = start and (space, lift(*start, space, parents))
+        return Level(setting, space.geometry, tol, guess, best.scheme.viscosity, potential)
 
-    def holding(self, low: Solved, high: Solved, radius: float | None = None) -> "Level":
-        """A copy that is solved already, but for the factorisations; or one with a ball of another ``radius``."""
-        setting = self.setting
-        if radius is not None and setting.ball is not None:
-            setting = replace(setting, ball=Ball(setting.ball.center, radius))
-        else:
-            low, high = low.bare(), high.bare()
-        level = replace(self, setting=setting, notes=dict(self.notes))
-        vars(level).update(spaces=(low.value.space, high.value.space), low=low, high=high)
+    def holding(self, low: Solved, high: Solved) -> "Level":
+        """A copy that is solved already, and keeps no matrices."""
+        level = replace(self, notes=dict(self.notes))
+        vars(level).update(spaces=(low.value.space, high.value.space), low=low.bare(), high=high.bare())
+        vars(level).update({name: known for name, known in vars(self).items() if name == "low_control"})
+        return level
+
+    def within(self, ball: Ball) -> "Level":
+        """The same level, with answers wanted in another ball."""
+        level = copy(self)
+        vars(level).update(setting=replace(self.setting, ball=ball), _closenesses={})
         return level
 
     def _closeness(self, space: Space) -> Array:

@@ -23,6 +23,7 @@ __all__ = ["Outcome", "Round", "Verdict", "refine"]
 _MOST_ROUNDS = 80
 _PATIENCE = 10  # rounds in which the error has to fall
 _AIM = 0.25  # of the tolerance, so that the next round is usually the last
+_MORE = "Raise max_unknowns, as far as memory allows, or loosen tol"
 
 R = TypeVar("R")
 
@@ -69,6 +70,10 @@ def refine(
     ``present(outcome)`` for the mesh with the least error.
     """
     setting, history, best, cause = level.setting, list[Round](), None, ""
+    if (unknowns := unknowns_on(level.geometry.mesh, setting.degree)) > setting.max_unknowns:
+        cause = (
+            f"its first mesh has {unknowns:,} unknowns, and the limit is {setting.max_unknowns:,}. {_MORE}"
+        )
     with status_line(setting.progress) as show:
         while not cause:
             started = time.perf_counter()
@@ -100,7 +105,7 @@ def refine(
             ):
                 cause = "refinement has stopped helping, as it does at the limit of rounding or at a singularity. Loosen tol"
             elif (finer := _next_mesh(level, verdict, tol)) is None:
-                cause = f"that takes more than {setting.max_unknowns:,} unknowns. Raise max_unknowns or loosen tol"
+                cause = f"that takes more than {setting.max_unknowns:,} unknowns. {_MORE}"
             else:
                 level = level.moved(*finer, min(level.tol, tol))
     reached = (
@@ -133,7 +138,7 @@ def _next_mesh(level: Level, verdict: Verdict[R], tol: float) -> tuple[Mesh, Arr
 def _bisections(level: Level, verdict: Verdict[R], reduction: float) -> Array:
     """How often to halve each cell so that the error, spread evenly, falls by ``reduction``."""
     dim, shares = level.geometry.dim, np.maximum(verdict.indicators, 1e-300)
-    if reduction == 1:
+    if reduction == 1 or not verdict.indicators.any():
         return np.zeros(shares.size, int)
     gain = 2 ** (level.setting.degrees[0] / dim)  # of one bisection: a smooth solution does a little better
     most = dim + 2

@@ -1,126 +1,109 @@
-"""The first mesh of the whole space, and the ball in which answers are wanted."""
+"""The value function on the whole space, in a ball that holds all but the tolerance of the mass."""
 
-import math
+from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
-from skfem import Mesh
 
-from femhjb.adaptive.level import Ball, Level
-from femhjb.adaptive.stationary import dynamics_of, low_potential
-from femhjb.arrays import Array
-from femhjb.errors import InputError
+from femhjb.adaptive.first_mesh import Terrain
+from femhjb.adaptive.level import Ball, Level, Setting
+from femhjb.adaptive.loop import Outcome, refine
+from femhjb.adaptive.stationary import low_potential, settles
+from femhjb.adaptive.value import assess_roughly, assess_value
+from femhjb.errors import ConvergenceError, InputError
 from femhjb.fem.geometry import Geometry
-from femhjb.fem.meshes import add_shells, subdivided_ball
+from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.newton import NewtonError
-from femhjb.fem.refinement import bisect, fit_to_surface
-from femhjb.problems.base import Problem
-from femhjb.problems.functions import Function
-from femhjb.problems.survey import Survey
-from femhjb.problems.temperature import TemperatureControl
 
-__all__ = ["fit_to_kinks", "landscape_start", "needed_radius", "plain_start"]
+__all__ = ["layers_for", "solve_whole_space"]
 
-_FEW_WELLS = 16  # this many are kept in the ball however high they lie; others only if they hold mass
-_DEFAULT_RADIUS = 2.0
-_MOST_KINKS = 40
+_ROUGH = 6e-2  # an error of v at which the density already shows where its mass lies
+_SCOUTING_DEGREE = {1: 6, 2: 5, 3: 4}
+_SCOUTING_LAYERS = {1: 4, 2: 3, 3: 2}
+_MOST_WIDENINGS = 10
 
 
-def landscape_start(
-    problem: TemperatureControl, found: Survey, tol: float, center: Array | None, radius: float | None
-) -> tuple[Ball, Mesh]:
-    """A ball around the lowest wells, and a mesh that resolves every well that may matter."""
-    (coldest, hottest), rarity = problem.temperature_range, math.log(1 / tol) + problem.dim
-    widths = found.widths(hottest)
-    kept = found.depths <= found.depths[:_FEW_WELLS][-1] + 1e-6 * coldest
-    if center is None:
-        center = np.zeros(problem.dim)
-        lows, highs = (
-            (found.wells[:, kept] - widths[kept]).min(axis=1),
-            (found.wells[:, kept] + widths[kept]).max(axis=1),
-        )
-        if radius is None:  # a mesh about the origin has the axes, where kinks tend to be, among its facets
-            center = np.where(abs(lows + highs) < 0.3 * (highs - lows).max(), 0, (lows + highs) / 2)
-    distances = np.linalg.norm(found.wells - center[:, None], axis=0) + found.widths(
-        math.sqrt(coldest * hottest)
-    )
-    radius = max(radius or 0, float(distances[kept].max()), found.reach(center, coldest * rarity))
-    if radius > 1e9 * max(widths.max(), distances.max()):
-        raise InputError(
-            "The landscape grows too slowly to hold the process at these temperatures, so there is no "
-            "stationary law on the whole space. Add a confining term, lower the temperatures or give a mesh."
-        )
-    kept |= found.depths <= found.minimum + hottest * rarity
-    outer = max(
-        1.2 * distances[kept].max(), np.clip(found.reach(center, hottest * rarity), 2 * radius, 4 * radius)
-    )
-    mesh = _graded_ball(center, radius, outer)
+def layers_for(dim: int, tol: float) -> int:
+    """How many layers of cells the ball starts with. An even mesh does more per cell than a bisected one."""
+    return {1: 8, 2: 4 if tol > 2e-5 else 6, 3: 2 if tol > 5e-3 else 3 if tol > 2e-4 else 4}[dim]
 
-    wells, widths = found.wells[:, kept], widths[kept]
-    tree = KDTree(wells.T)
-    for _ in range(60 * problem.dim):
-        geometry = Geometry(mesh)
-        gaps, nearest = tree.query(geometry.centroids.T, k=list(range(1, min(4, len(widths)) + 1)))
-        coarse = geometry.radii > np.maximum(1.2 * widths[nearest], 0.7 * gaps).min(axis=1)
-        if not coarse.any():
+
+def solve_whole_space(
+    setting: Setting, terrain: Terrain, tol: float, present: Callable[[Outcome[float]], Any]
+) -> Outcome[float]:
+    """Find the ball cheaply at a low degree, solve in it to ``tol``, and widen it if the mass then shows more."""
+    level, has_law = _scout(setting, terrain, tol)
+    history: tuple[Any, ...] = ()
+    for _ in range(_MOST_WIDENINGS):
+        outcome = refine(level, partial(assess_value, tol=tol), tol, "value function", present)
+        level, history = outcome.level, history + outcome.history
+        if not has_law or (needed := _needed_ball(level, tol, 0.8)) is None:
+            return outcome._replace(history=history)
+        level = level.within(needed)
+    raise _too_heavy(level, tol, present(outcome))
+
+
+def _scout(setting: Setting, terrain: Terrain, tol: float) -> tuple[Level, bool]:
+    """The level to start from, and whether the process has a stationary law to go by."""
+    dim, ball = setting.problem.dim, setting.ball
+    assert ball is not None
+    mesh, has_law = terrain.mesh(ball, _SCOUTING_LAYERS[dim]), True
+    scout = Level(replace(setting, degree=min(setting.degree, _SCOUTING_DEGREE[dim])), Geometry(mesh), _ROUGH)
+    for count in range(_MOST_WIDENINGS + 1):
+        try:
+            outcome = refine(scout, assess_roughly, _ROUGH, "value function")
+        except ConvergenceError as error:
+            raise ConvergenceError(str(error).replace(f"tol={_ROUGH:g}", f"tol={tol:g}")) from None
+        scout = outcome.level
+        if count == 0:
+            first = scout
+        if (needed := _needed_ball(scout, tol, 0.4)) is None:
             break
-        mesh, _ = bisect(mesh, coarse)
-    return Ball(center, radius), mesh
+        scout = scout.within(needed)
+        if 1.2 * needed.radius < scout.geometry.inradius(ball.center):
+            break
+    else:
+        if terrain.survey is not None:
+            raise _too_heavy(scout, tol, None)
+        scout, has_law = first, False
+
+    setting = replace(setting, ball=scout.setting.ball)
+    assert setting.ball is not None
+    mesh = terrain.mesh(setting.ball, layers_for(dim, tol))
+    if scout.geometry.cells > mesh.nelements:  # it has found features that an even mesh would lose again
+        mesh = scout.geometry.mesh
+    _, parents = KDTree(scout.geometry.centroids.T).query(mesh.p[:, mesh.t].mean(axis=1).T)
+    return scout.moved(mesh, parents, tol, setting), has_law
 
 
-def plain_start(problem: Problem, center: Array | None, radius: float | None) -> tuple[Ball, Mesh]:
-    """The ball that was asked for and a mesh around it, for a problem with no landscape to go by."""
-    ball = Ball(np.zeros(problem.dim) if center is None else center, radius or _DEFAULT_RADIUS)
-    return ball, _graded_ball(ball.center, ball.radius, 3 * ball.radius)
-
-
-def fit_to_kinks(mesh: Mesh, problem: Problem) -> Mesh:
-    """Put facets where the formulas have kinks or jumps, so that the cells on either side are smooth."""
-
-    def side(function: Function, row: int, points: Array) -> Array:
-        return function.switches(points)[row]
-
-    kinks = [
-        partial(side, f, row) for f in problem.functions for row in range(len(f.switches(mesh.p[:, :1])))
-    ]
-    for kink in kinks[:_MOST_KINKS]:
-        mesh = fit_to_surface(mesh, kink, snap=0.2 if len(kinks) == 1 else 0.0)
-    return mesh
-
-
-def needed_radius(level: Level, tol: float) -> float:
-    """The radius that holds the passes between the wells and all but a fraction of ``tol`` of the mass.
-
-    It is the present radius if the process does not settle, or has no density.
-    """
-    ball, geometry = level.setting.ball, level.geometry
+def _needed_ball(level: Level, tol: float, share: float) -> Ball | None:
+    """A larger ball, if this one leaves out a pass between its wells or more than ``share * tol`` of the mass."""
+    ball, vertices = level.setting.ball, level.geometry.mesh.p
     assert ball is not None
     try:
-        if "low potential" not in level.notes:
-            facet, cell = np.nonzero(geometry.on_boundary)
-            if (
-                dynamics_of(level.low).slope.mean(axis=1)[:, cell] * geometry.normals[:, facet, cell]
-            ).sum() <= 0:
-                return ball.radius
-        potential = low_potential(level, 0.7 * tol, prune=True)
-    except (InputError, NewtonError):
-        return ball.radius
+        if not settles(level):
+            return None
+        potential = low_potential(level, 0.8 * max(tol, level.tol), prune=True, rarest=tol)
+    except (InputError, NewtonError, LinearSolveError):  # there is no density, or none on this mesh
+        return None
     distances = ball.distances(level.spaces[0].points).ravel()
     order = np.argsort(-distances)
-    held = distances[order[np.searchsorted(np.cumsum(potential.masses.ravel()[order]), tol / 2)]]
+    held = max(1, distances[order[np.searchsorted(np.cumsum(potential.masses.ravel()[order]), share * tol)]])
 
     wells = potential.wells
-    within = ball.distances(geometry.mesh.p[:, wells.floors]) <= max(1, held)
+    within = ball.distances(vertices[:, wells.floors]) <= held
     linking = (wells.groups & within).any(axis=1) & (~wells.groups & within).any(axis=1)
-    return ball.radius * max(
-        1, held, ball.distances(geometry.mesh.p[:, wells.passes[linking]]).max(initial=0)
+    held = ball.distances(vertices[:, wells.passes[linking]]).max(initial=held)
+    return Ball(ball.center, 1.02 * held * ball.radius) if held > 1 else None
+
+
+def _too_heavy(level: Level, tol: float, best: Any) -> ConvergenceError:
+    assert level.setting.ball is not None
+    return ConvergenceError(
+        f"The mass of the process reaches beyond a radius of {level.setting.ball.radius:.3g}: its tails are "
+        f"too heavy for tol={tol:g}, or it has no stationary law. Loosen tol or give a mesh.",
+        best,
     )
-
-
-def _graded_ball(center: Array, radius: float, outer: float) -> Mesh:
-    """Even cells out to ``radius``, and shells of growing cells out to at least ``outer``."""
-    dim = len(center)
-    core = subdivided_ball(center, 1.05 * radius, 1 if dim == 3 else 2)
-    mesh, _ = add_shells(core, center, outer / Geometry(core).inradius(center))
-    return bisect(mesh, dim * (np.arange(mesh.nelements) < core.nelements))[0]

@@ -1,9 +1,9 @@
 """The stationary density on a level, its error in total variation, and where on the mesh that arises."""
 
 import math
-import os
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from femhjb.adaptive.level import Level, Solved
 from femhjb.adaptive.loop import Verdict
 from femhjb.adaptive.value import assess_value
 from femhjb.arrays import Array
+from femhjb.errors import InputError
 from femhjb.fem.geometry import Geometry
 from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.newton import NewtonError
@@ -20,8 +21,9 @@ from femhjb.fokker_planck.stationary import Potential, doubts, least_values, lif
 from femhjb.hjb.relaxation import mean_diagonal
 from femhjb.hjb.value import ValueFunction
 
-__all__ = ["StationaryLaw", "assess_density", "dynamics_of", "low_potential"]
+__all__ = ["StationaryLaw", "assess_density", "dynamics_of", "low_potential", "settles"]
 
+_FARTHEST = 100  # in radii of the ball, how far the mesh follows the bulk of the mass
 _LOW_ORDER = 0.03  # the relative error of an edge flux's departure from equilibrium
 
 
@@ -66,12 +68,20 @@ def dynamics_of(solved: Solved) -> Dynamics:
     return Dynamics(scheme.space, drift, diffusion, scheme.whole_space)
 
 
-def low_potential(level: Level, tol: float, prune: bool = False) -> Potential:
+def settles(level: Level) -> bool:
+    """Whether the optimal process may have a stationary law: whether it drifts inwards, on the whole, far out."""
+    geometry = level.geometry
+    facet, cell = np.nonzero(geometry.on_boundary)
+    slopes = _low_dynamics(level).slope[..., cell].mean(axis=1)
+    return level.setting.ball is None or bool((slopes * geometry.normals[:, facet, cell]).sum() > 0)
+
+
+def low_potential(level: Level, tol: float, prune: bool = False, rarest: float = 1.0) -> Potential:
     """The density at the lower degree, which is kept on the level. See `solve_potential` for ``prune``."""
     known, accuracy = level.notes.get("low potential", (None, math.inf))
     if accuracy > tol or not (prune or known.complete):
         start = level.notes.get("potential", level.potential_guess)
-        known = _potential(known.dynamics if known else dynamics_of(level.low), start, 0.3 * tol, prune)
+        known = _potential(_low_dynamics(level), start, 0.3 * tol, prune=prune, rarest=rarest)
         level.notes["low potential"] = known, tol
         _hand_on(level, known)
     return known
@@ -82,6 +92,14 @@ def assess_density(level: Level, tol: float) -> Verdict[StationaryLaw | None]:
     if level.low.scheme.viscosity or level.high.scheme.viscosity:
         return Verdict(None, math.inf, assess_value(level, tol).indicators)
     space, low = level.spaces[1], low_potential(level, tol, prune=True)
+    ball, outermost = level.setting.ball, space.geometry.on_boundary.any(axis=0)
+    if ball and low.masses[:, outermost].sum() > max(0.02, tol):
+        if level.geometry.inradius(ball.center) > _FARTHEST * ball.radius:
+            raise InputError(
+                "The optimal process has no stationary law on the whole space: however far the mesh reaches, "
+                "its mass goes further. Make the drift or the cost confine it, or give a mesh."
+            )
+        return Verdict(None, math.inf, np.zeros(outermost.size), growth=4.0)
     high = _potential(dynamics_of(level.high), (level.spaces[0], low.values), 0.1 * tol, prune=True)
     _hand_on(level, high)
 
@@ -99,20 +117,29 @@ def assess_density(level: Level, tol: float) -> Verdict[StationaryLaw | None]:
     carried, unresolved = high.influence(goal - goal.sum() * high.masses, change)
     own = space.sample(change - space.element.projection(1) @ change) + np.log(warming)
     shares = (high.masses * np.minimum(abs(own), 1)).sum(axis=0) / 2 + carried + _LOW_ORDER * unresolved
-    error = float(abs(difference).sum() / 2 + doubtful.sum() + _LOW_ORDER * unresolved.sum())
-    if os.environ.get("DBG"): print(f"\n tv {abs(difference).sum()/2:.0e} doubt {doubtful.sum():.0e} unres {unresolved.sum():.0e} carried {carried.sum():.0e} shares {shares.sum():.0e} mean {(high.masses*space.points[0]).sum():.7f}")
+    # What cancels within cells is the lower degree's wiggle, of which the higher has well under half.
+    distance = (0.6 * abs(difference).sum() + 0.4 * abs(difference.sum(axis=0)).sum()) / 2
+    error = float(distance + doubtful.sum() + _LOW_ORDER * unresolved.sum())
 
-    escapes = level.setting.ball and high.masses[:, space.geometry.on_boundary.any(axis=0)].sum() > 0.1 * tol
+    escapes = ball and high.masses[:, outermost].sum() > 0.1 * tol
     solved, potential = (level.high, high) if level.answer is level.high else (level.low, low)
     law = StationaryLaw(solved.value, potential.values, potential.dynamics.bending)
     return Verdict(law, error if solved is level.high else 2 * error, shares, True, 1.4 if escapes else 1.0)
 
 
-def _potential(dynamics: Dynamics, start: tuple[Space, Array] | None, tol: float, prune: bool) -> Potential:
+def _low_dynamics(level: Level) -> Dynamics:
+    if "low dynamics" not in level.notes:
+        level.notes["low dynamics"] = dynamics_of(level.low)
+    return level.notes["low dynamics"]
+
+
+def _potential(
+    dynamics: Dynamics, start: tuple[Space, Array] | None, tol: float, **options: Any
+) -> Potential:
     if start is not None:
         with suppress(NewtonError, LinearSolveError):
-            return solve_potential(dynamics, lift(*start, dynamics.space), tol, prune)
-    return solve_potential(dynamics, None, tol, prune)
+            return solve_potential(dynamics, lift(*start, dynamics.space), tol, **options)
+    return solve_potential(dynamics, None, tol, **options)
 
 
 def _hand_on(level: Level, potential: Potential) -> None:

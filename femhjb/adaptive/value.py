@@ -9,11 +9,13 @@ from femhjb.adaptive.level import Level
 from femhjb.adaptive.loop import Verdict
 from femhjb.arrays import Array
 from femhjb.hjb.relaxation import mean_diagonal
-import os
 
-__all__ = ["assess_value"]
+__all__ = ["assess_roughly", "assess_value"]
 
 _CLEARANCE = 1.3  # the least ratio of the mesh's radius to that of the ball in which answers are wanted
+# The error as a multiple of the difference between the degrees. On smooth problems it is below 1.5. A kink
+# close to a vertex can hide from both degrees, which only in 1D is not evened out by other cells.
+_SAFETY = {1: 10.0, 2: 1.4, 3: 1.0}
 # The temperature may err by 100 tolerances, and the lower degree by a few times that. In 1D it costs
 # next to nothing to ask for more, and to ask for it inside switching layers too.
 _POLICY_SLACK = {1: 10, 2: 200, 3: 200}
@@ -22,33 +24,37 @@ _LAYER = 0.1  # of the region's radius: a diffusion that changes e-fold within t
 
 def assess_value(level: Level, tol: float) -> Verdict[float]:
     """The verdict's result is the error of v alone; its error covers the policy too."""
-    low, high, space = level.low, level.high, level.spaces[1]
-    inside, importance = level.inside(space), _importance(level)
-    error, shares = 0.0, np.zeros(space.geometry.cells)
-    for fine in high.timeline.snapshots:
-        coarse = low.timeline.at(fine.time)
-        if fine.time == level.setting.problem.horizon:  # exact at the nodes, so compare the interpolants
-            coarse = low.timeline.snapshots[-1]
+    if level.low.scheme.viscosity or level.high.scheme.viscosity:
+        return assess_roughly(level)._replace(result=math.inf, error=math.inf)
+    space = level.spaces[1]
+    inside, error, shares = level.inside(space), 0.0, np.zeros(space.geometry.cells)
+    for fine in level.high.timeline.snapshots:
+        coarse = level.low.timeline.at(fine.time)
         difference = fine.values - coarse.space.transfer(coarse.values, space)
         scales = level.scales(space, fine.values, fine.offset)
-        relative = difference / np.minimum(scales, scales[inside].max())
-        error = max(error, float(abs(relative[inside]).max()))
-        local = space.surplus(difference[space.dofs], 1) / np.minimum(scales, scales[inside].max())[
-            space.dofs
-        ].min(axis=0)
-        shares = np.maximum(shares, importance * local)
-    if level.answer is low:
-        error *= 2
-    growth = _growth(level, tol, error)
-    if low.scheme.viscosity or high.scheme.viscosity:
-        if os.environ.get("DBG"): print("   viscous",space.size,low.scheme.viscosity,high.scheme.viscosity)
-        values = low.value.values
-        rough = low.value.space.surplus(values[low.value.space.dofs], low.value.space.degree - 1)
-        return Verdict(math.inf, math.inf, importance * rough)
+        scales = np.minimum(scales, scales[inside].max())
+        error = max(error, float(abs(difference / scales)[inside].max()))
+        shares = np.maximum(shares, space.surplus(difference[space.dofs], 1) / scales[space.dofs].min(axis=0))
+    error *= _SAFETY[space.dim] * (2 if level.answer is level.low else 1)
     policy = _policy_errors(level) / _POLICY_SLACK[space.dim]
-    if os.environ.get("DBG"): print(f"   N={space.size} v {error:.1e} share {shares.max():.1e} at {level.geometry.centroids[:,shares.argmax()].round(2)} h {level.geometry.widths[shares.argmax()]:.3f} pol {policy.max():.1e} at {level.geometry.centroids[:,policy.argmax()].round(2)} grow {growth:.2f} R {level.setting.ball.radius:.2f} worst {space.nodes[:,(abs(relative)*inside).argmax()].round(2)}",flush=True)
+    worst = max(error, float(policy.max()))
+    if worst > tol:
+        shares *= _importance(level)
     shares = np.maximum(shares * (error / (shares.max() or 1)), policy)
-    return Verdict(error, max(error, float(policy.max())), shares, growth=growth)
+    return Verdict(error, worst, shares, growth=_growth(level, tol, error))
+
+
+def assess_roughly(level: Level) -> Verdict[float]:
+    """A guess at the error from the lower degree alone: the size of its highest terms."""
+    value = level.low.value
+    space, scales = value.space, level.scales(value.space, value.values, value.offset)
+    inside = level.inside(space)
+    scales = np.minimum(scales, scales[inside].max())[space.dofs].min(axis=0)
+    shares = space.surplus(value.values[space.dofs], space.degree - 1) / scales
+    error = math.inf if level.low.scheme.viscosity else float(shares[inside[space.dofs].any(axis=0)].max())
+    if error > level.tol:
+        shares *= _importance(level)
+    return Verdict(error, error, shares, growth=max(1, _shortfall(level)))
 
 
 def _importance(level: Level) -> Array:
@@ -65,24 +71,43 @@ def _importance(level: Level) -> Array:
     return np.where(inside.any(axis=0), 1, np.minimum(1, visits / np.median(visits[on_rim])))
 
 
+def _shortfall(level: Level) -> float:
+    ball = level.setting.ball
+    return 0.0 if ball is None else _CLEARANCE * ball.radius / level.geometry.inradius(ball.center)
+
+
 def _growth(level: Level, tol: float, error: float) -> float:
     """By what factor the mesh has to grow, for its boundary to be far from the ball and not to matter.
 
     The boundary lets a quadratic through. What would change if it reflected instead bounds its effect.
     """
-    ball, low, space = level.setting.ball, level.low, level.spaces[0]
-    if ball is None:
+    low, space = level.low, level.spaces[0]
+    if level.setting.ball is None or (not level.setting.adapt and math.isinf(tol)):
         return 1.0
-    shortfall = _CLEARANCE * ball.radius / level.geometry.inradius(ball.center)
+    if low.wall_effect is None and _climb(level) > math.log(1 / min(tol, 1)):
+        return max(_shortfall(level), 1.0)
     effect = low.wall_effect
     if effect is None:
-        effect = low.linearised.solve(low.scheme.wall_load(low.value.values), 1e-7)
+        effect = low.linearised.solve(low.scheme.wall_load(low.value.values), 1e-3 * min(1, 1e3 * tol))
     relative = (abs(effect) / level.scales(space, low.value.values, low.value.offset))[
         level.inside(space)
     ].max()
-    return max(
-        shortfall, 1.0 if relative <= max(0.3 * tol, 0.03 * error) else 1.4 if relative < 1e3 * tol else 2.0
-    )
+    allowed = max(0.3 * tol, 0.003 * error)
+    return max(_shortfall(level), 1.0 if relative <= allowed else 1.4 if relative < 1e3 * allowed else 2.0)
+
+
+def _climb(level: Level) -> float:
+    """At most −ln of the chance to get from the ball to the boundary: ∫ (least inward drift / diffusion) dr."""
+    ball, space, (_, drift, diffusion) = level.setting.ball, level.spaces[0], level.low.relaxed.response
+    assert ball is not None
+    offsets = space.points.reshape(space.dim, -1) - ball.center[:, None]
+    radii, outer = np.linalg.norm(offsets, axis=0), max(level.geometry.inradius(ball.center), ball.radius)
+    noise = diffusion if diffusion.ndim == 1 else np.trace(diffusion)
+    slopes = (-(drift * offsets).sum(axis=0) / (noise + 1e-200) - (space.dim - 1)) / (radii + 1e-200)
+    cuts = np.geomspace(ball.radius, outer, 9)
+    least = np.full(cuts.size + 1, np.inf)
+    np.minimum.at(least, np.searchsorted(cuts, radii), slopes)
+    return float(np.nan_to_num(least[1:-1], posinf=0) @ np.diff(cuts))
 
 
 def _policy_errors(level: Level) -> Array:
@@ -97,7 +122,8 @@ def _policy_errors(level: Level) -> Array:
     # A control that jumps does so within the error of the curvature that steers it.
     errors = np.minimum(
         size(rough.response.diffusion - exact.response.diffusion) / diffusion,
-        size(rough.curvature - exact.curvature) / (size(exact.curvature) + 1e-3 * size(exact.curvature).mean(axis=0) + 1e-300),
+        size(rough.curvature - exact.curvature)
+        / (size(exact.curvature) + 1e-3 * np.median(size(exact.curvature)) + 1e-300),
     )
     errors = (errors if ball is None else errors * (ball.distances(space.points) <= 1)).max(axis=0)
     if space.dim == 1:

@@ -57,6 +57,11 @@ class Density:
         cells = self.law.geometry.cells
         return f"Density(dim={self.dim}, cells={cells}, error={self.error:.1e}, tol={self.tol:g})"
 
+    def _repr_html_(self) -> str:
+        from femhjb.views import density_html
+
+        return density_html(self)
+
     def __call__(self, points: Any) -> Any:
         """The density ``(n,)`` at points ``(n, dim)``."""
         points, single = as_points(points, self.dim)
@@ -144,6 +149,18 @@ class Density:
     def nearest_gibbs(self) -> NearestGibbs:
         """The temperature ``beta``, out of all, whose Gibbs law is nearest, and the distance ``tv`` to it."""
         return self._nearest
+
+    def plot(self, path: Any = None, **options: Any) -> Any:
+        """Show the density or, given a ``path``, write a picture. See `femhjb.views.plot_density`."""
+        from femhjb.views import plot_density
+
+        return plot_density(self, path, **options)
+
+    def export(self, path: Any) -> Any:
+        """Write the density for ParaView or pyvista. See `femhjb.views.export_density`."""
+        from femhjb.views import export_density
+
+        return export_density(self, path)
 
     @cached_property
     def _nearest(self) -> NearestGibbs:

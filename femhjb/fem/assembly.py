@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from femhjb.arrays import Array
-from femhjb.fem.space import Rule, Space
+from femhjb.fem.space import Space
 
 __all__ = ["Operator", "apply", "cell_loads", "cell_matrices", "flux_matrices", "stiffness_matrices"]
 
@@ -23,13 +23,12 @@ class Operator(NamedTuple):
     curvature: Array | None = None
 
 
-def cell_matrices(space: Space, *terms: tuple[Operator, Operator], rule: Rule | None = None) -> Array:
+def cell_matrices(space: Space, *terms: tuple[Operator, Operator]) -> Array:
     """The matrices ``(cells, n, n)`` of Σ test(w)·trial(u), summed over the quadrature points.
 
     Each term is a pair (test, trial). The caller puts the quadrature weights into the coefficients.
     """
-    rule = rule or space.rule
-    tables = np.ascontiguousarray(rule.tables.swapaxes(0, 1))
+    tables = np.ascontiguousarray(space.rule.tables.swapaxes(0, 1))
     count, _, size = tables.shape
     sides = [[_pull_back(space, operator, count) for operator in side] for side in zip(*terms, strict=True)]
     matrices = np.empty((space.geometry.cells, size, size))
@@ -61,23 +60,27 @@ def stiffness_matrices(space: Space) -> Array:
     return (factors @ reference.reshape(space.dim**2, -1)).reshape(-1, size, size)
 
 
-def flux_matrices(space: Space, share: Array | None = None, tensor: Array | None = None) -> Array:
-    """The matrices ``(cells, n, n)`` of ∫ share·(A∇u·n) w over the boundary of each cell.
+def flux_matrices(space: Space, tensor: Array | None = None, outer: Array | None = None) -> Array:
+    """The matrices ``(cells, n, n)`` of ∫ (A∇u·n) w over the facets of each cell.
 
-    ``share`` has shape ``(dim + 1, cells)``, one number a facet. ``tensor`` holds the local values
-    ``(dim, dim, n, cells)`` of A, which is otherwise the identity.
+    ``tensor`` holds the local values ``(dim, dim, n, cells)`` of A, which is otherwise the identity.
+    Given the cells ``outer``, the result has only those, and only their facets on the mesh's boundary.
     """
-    geometry, rule = space.geometry, space.facet_rule
-    normals = geometry.normals if share is None else geometry.normals * share
+    geometry, rule, size = space.geometry, space.facet_rule, space.element.size
+    cells = slice(None) if outer is None else outer
+    normals = (geometry.normals if outer is None else geometry.normals * geometry.on_boundary)[..., cells]
+    inverse = geometry.inverse[..., cells]
+    weighted, slopes = rule.tables[0] * rule.weights[:, None], rule.tables[1 : space.dim + 1]
     if tensor is None:
-        tables = rule.tables[: space.dim + 1].reshape(space.dim + 1, space.dim + 1, -1, space.element.size)
-        weighted = tables[0] * rule.weights.reshape(space.dim + 1, -1, 1)
-        reference = weighted.swapaxes(1, 2) @ tables[1:]
-        factors = np.einsum("aic,ifc->caf", geometry.inverse, normals).reshape(geometry.cells, -1)
-        return (factors @ reference.reshape(factors.shape[1], -1)).reshape(-1, *reference.shape[2:])
+        reference = weighted.reshape(space.dim + 1, -1, size).mT @ slopes.reshape(
+            space.dim, space.dim + 1, -1, size
+        )
+        factors = np.einsum("aic,ifc->caf", inverse, normals).reshape(normals.shape[-1], -1)
+        return (factors @ reference.reshape(factors.shape[1], -1)).reshape(-1, size, size)
     normals = normals.repeat(rule.weights.size // (space.dim + 1), axis=1)
-    conormals = np.einsum("ijqc,jqc->iqc", rule.tables[0] @ tensor, normals)
-    return cell_matrices(space, (Operator(rule.weights[:, None]), Operator(gradient=conormals)), rule=rule)
+    conormals = np.einsum("ijqc,jqc->iqc", rule.tables[0] @ tensor[..., cells], normals)
+    trial = np.einsum("aic,iqc->qca", inverse, conormals) @ slopes.swapaxes(0, 1)
+    return weighted.T @ trial.swapaxes(0, 1)
 
 
 def apply(matrices: Array, local: Array) -> Array:

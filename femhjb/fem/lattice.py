@@ -39,10 +39,17 @@ def lattice(element: Lagrange) -> Lattice:
         if min(nodes) >= 0:
             affine = np.vstack([np.ones(dim + 1), element.nodes[:, nodes]])
             slopes = np.linalg.inv(affine)[:, 1:]
-            totals[np.ix_(nodes, nodes)] -= abs(np.linalg.det(affine)) * np.einsum("ia,jb->ijab", slopes, slopes)
+            totals[np.ix_(nodes, nodes)] -= abs(np.linalg.det(affine)) * np.einsum(
+                "ia,jb->ijab", slopes, slopes
+            )
             linked[np.ix_(nodes, nodes)] = True
     first, second = np.nonzero(np.triu(linked, 1))
     steps = element.nodes[:, second] - element.nodes[:, first]
     (shares,), weights = simplex_rule(1, element.degree // 2 + 1)
-    means = sum(weight * element.basis(element.nodes[:, first] + share * steps) for share, weight in zip(shares, weights, strict=True))
-    return Lattice(np.array([first, second]), steps, np.asarray(means), totals[first, second].transpose(1, 2, 0))
+    means = sum(
+        weight * element.basis(element.nodes[:, first] + share * steps)
+        for share, weight in zip(shares, weights, strict=True)
+    )
+    return Lattice(
+        np.array([first, second]), steps, np.asarray(means), totals[first, second].transpose(1, 2, 0)
+    )

@@ -6,7 +6,7 @@ from scipy.sparse.linalg import LinearOperator, SuperLU, gmres, splu
 
 from femhjb.arrays import Array
 from femhjb.fem.assembly import apply
-from femhjb.fem.pattern import pattern_of
+from femhjb.fem.pattern import Pattern, pattern_of
 from femhjb.fem.quadrature import barycentric
 from femhjb.fem.space import Space
 
@@ -14,6 +14,7 @@ __all__ = ["LinearSolveError", "System", "invert"]
 
 _DIRECT_IN_3D = 3_000  # unknowns up to which a factorisation beats the iteration
 _DIRECT_AS_LAST_RESORT = 80_000
+_BATCH = 64  # cells whose blocks fit in the cache
 _BACKWARD_ERROR = 1e-9
 
 
@@ -28,7 +29,9 @@ class System:
     are overwritten. If row i has been divided by exp(``row_scales[i]``), the coarse level undoes that.
     """
 
-    def __init__(self, space: Space, matrices: Array, fixed: Array | None = None, row_scales: Array | None = None) -> None:
+    def __init__(
+        self, space: Space, matrices: Array, fixed: Array | None = None, row_scales: Array | None = None
+    ) -> None:
         self.space, self._pattern = space, pattern_of(space)
         outer = self._pattern.outer
         if not np.isfinite(matrices.sum()):
@@ -46,16 +49,20 @@ class System:
         self._reduce = matrices[:, :outer, outer:] @ self._inner
         self._extend = self._inner @ matrices[:, outer:, :outer]
         condensed = matrices[:, :outer, outer:] @ self._extend
-        entries = self._pattern.add_up(np.subtract(matrices[:, :outer, :outer], condensed, out=condensed))
-        matrix = self._pattern.matrix(entries)
+        np.subtract(matrices[:, :outer, :outer], condensed, out=condensed)
         self._solver: _Direct | _TwoLevel
-        if space.dim < 3 or matrix.shape[0] <= _DIRECT_IN_3D or space.degree == 1:
-            self._solver = _Direct(matrix)
+        if space.dim < 3 or self._pattern.size <= _DIRECT_IN_3D or space.degree == 1:
+            self._solver = _Direct(self._pattern, condensed)
         else:
-            self._solver = _TwoLevel(space, matrix, entries, held[: self._pattern.size], row_scales)
+            self._solver = _TwoLevel(space, condensed, held, row_scales)
 
-    def solve(self, load: Array, accuracy: float = 1e-10, transposed: bool = False) -> Array:
-        """The solution for one load ``(size,)``. An iteration stops at the relative ``accuracy``."""
+    def solve(
+        self, load: Array, accuracy: float = 1e-10, transposed: bool = False, scale: float = np.inf
+    ) -> Array:
+        """The solution for one load ``(size,)``.
+
+        An iteration stops at an error of ``accuracy`` times the solution's mean size, or times ``scale`` if less.
+        """
         if not np.isfinite(load.sum()):
             raise LinearSolveError("the load is not finite")
         pattern = self._pattern
@@ -64,17 +71,18 @@ class System:
             inner, reduce, extend = inner.mT, extend.mT, reduce.mT
         inside = load[pattern.size :].reshape(len(inner), -1).T
         moved = np.bincount(pattern.dofs.ravel(), apply(reduce, inside).T.ravel(), pattern.size)
-        skeleton = self._solver.solve(load[: pattern.size] - moved, accuracy, transposed)
+        skeleton = self._solver.solve(load[: pattern.size] - moved, accuracy, transposed, scale)
         return np.r_[skeleton, (apply(inner, inside) - apply(extend, skeleton[pattern.dofs].T)).T.ravel()]
 
 
 class _Direct:
     """SuperLU, kept to the diagonal and to an ordering made for a symmetric pattern."""
 
-    def __init__(self, matrix: sparse.csr_array) -> None:
-        self._matrix, self._factors = matrix, _factorise(matrix)
+    def __init__(self, pattern: Pattern, matrices: Array) -> None:
+        self._matrix = pattern.matrix(pattern.add_up(matrices))
+        self._factors = _factorise(self._matrix)
 
-    def solve(self, load: Array, accuracy: float, transposed: bool) -> Array:
+    def solve(self, load: Array, accuracy: float, transposed: bool, scale: float) -> Array:
         matrix = self._matrix.T if transposed else self._matrix
         solution, residual = np.zeros_like(load), load
         for _ in range(4):
@@ -92,67 +100,86 @@ class _Direct:
 
 
 class _TwoLevel:
-    """GMRES, preconditioned by a solve on linear elements and then on each cell's own nodes."""
+    """GMRES on the cell matrices, preconditioned by a solve on linear elements and then on each cell's nodes."""
 
-    def __init__(self, space: Space, matrix: sparse.csr_array, entries: Array, fixed: Array, row_scales: Array | None) -> None:
-        pattern = pattern_of(space)
-        self._matrix, self._dofs = matrix, pattern.dofs
+    def __init__(self, space: Space, matrices: Array, fixed: Array, row_scales: Array | None) -> None:
+        pattern = self._pattern = pattern_of(space)
+        self._matrices, dofs = matrices, pattern.dofs
         self._rescue: _Direct | None = None
-        self._diagonal = abs(matrix.diagonal())
-        rows = self._diagonal[pattern.dofs][:, :, None]
-        self._blocks = np.empty(pattern.slots.shape, np.float32)
-        for start in range(0, len(rows), 512):
-            part = slice(start, start + 512)
-            self._blocks[part] = invert(entries.take(pattern.slots[part]) / rows[part])
-        self._share = 1 / np.bincount(pattern.dofs.ravel())
+        # Each cell has a say in a node in proportion to its part of the diagonal.
+        parts = abs(np.einsum("cii->ci", matrices))[:, :, None] + 1e-300
+        self._diagonal = self._add_up(parts)
+        shares = parts / self._diagonal[dofs, None]
+        # Single precision is enough for the blocks, unless the rows span many orders of magnitude.
+        precision = np.float32 if row_scales is None else np.float64
+        entries, self._blocks = pattern.add_up(matrices), np.empty(matrices.shape, precision)
+        for start in range(0, len(dofs), _BATCH):
+            part = slice(start, start + _BATCH)
+            self._blocks[part] = invert(entries.take(pattern.slots[part]) / self._diagonal[dofs[part], None])
+            self._blocks[part] *= shares[part]
 
-        cells = space.node_cells[: pattern.size]
-        local = space.gather(np.broadcast_to(np.arange(space.element.size)[:, None], space.dofs.shape))[
-            : pattern.size
-        ]
-        hats = barycentric(space.element.nodes).T[local] * ~fixed[:, None]
-        node, corner = np.nonzero(hats > 1e-12)
-        vertex, hats = space.mesh.t[corner, cells[node]], hats[node, corner]
-        used, vertex = np.unique(vertex, return_inverse=True)
-        self._prolong = sparse.csr_array((hats, (node, vertex)), shape=(pattern.size, used.size))
+        corners = space.mesh.t.T
+        hats = barycentric(space.element.nodes).T[: pattern.outer].round(14) * ~fixed[dofs, None]
+        tests = hats
         if row_scales is not None:
-            largest = np.full(used.size, -np.inf)
-            np.maximum.at(largest, vertex, row_scales[node])
-            hats = hats * np.exp(row_scales[node] - largest[vertex])
-        self._restrict = sparse.csr_array((hats, (vertex, node)), shape=(used.size, pattern.size))
-        self._pushed = matrix @ self._prolong
-        coarse = self._restrict @ self._pushed
-        self._coarse = _factorise(coarse + sparse.diags_array(1e-12 * coarse.diagonal()))
+            scales = np.where(hats > 0, row_scales[dofs, None], -1e300)
+            largest = np.full(space.mesh.nvertices, -1e300)
+            np.maximum.at(largest, corners, scales.max(axis=1))
+            tests = hats * np.exp(scales - largest[corners][:, None])
 
-    def solve(self, load: Array, accuracy: float, transposed: bool) -> Array:
+        def assembled(local: Array, rows: Array) -> sparse.csr_array:
+            places = np.broadcast_arrays(rows[:, :, None], corners[:, None])
+            kept = local != 0
+            shape = rows.max() + 1, space.mesh.nvertices
+            return sparse.csr_array((local[kept], (places[0][kept], places[1][kept])), shape=shape)
+
+        pushed = matrices @ hats
+        self._prolong, self._restrict = (
+            assembled(hats * shares, dofs),
+            assembled(tests * shares, dofs).T.tocsr(),
+        )
+        self._pushed, coarse = assembled(pushed, dofs), assembled(tests.mT @ pushed, corners)
+        diagonal = coarse.diagonal()
+        self._coarse = _factorise(coarse + sparse.diags_array(1e-12 * diagonal + (diagonal == 0)))
+
+    def solve(self, load: Array, accuracy: float, transposed: bool, scale: float) -> Array:
         if self._rescue is None:
-            matrix = self._matrix.T if transposed else self._matrix
-            cycle = self._transposed_cycle if transposed else self._cycle
-            operator = LinearOperator(matrix.shape, lambda x: cycle(matrix @ x), dtype=float)
+            matrices, cycle = (
+                (self._matrices.mT, self._transposed_cycle) if transposed else (self._matrices, self._cycle)
+            )
+            operator = LinearOperator(
+                (load.size, load.size), lambda x: cycle(self._apply(matrices, x)), dtype=float
+            )
             # SciPy tests the true residual of what it is given, which here is close to the error itself.
-            solution, failed = gmres(operator, cycle(load), rtol=accuracy, restart=80, maxiter=4)
+            start = cycle(load)
+            size = min(np.linalg.norm(start), scale * np.sqrt(load.size))
+            solution, failed = gmres(operator, start, rtol=0, atol=accuracy * size, restart=100, maxiter=3)
             if not failed:
                 return solution
             if load.size > _DIRECT_AS_LAST_RESORT:
                 raise LinearSolveError(f"GMRES did not reach a relative residual of {accuracy:.0e}")
-            self._rescue = _Direct(self._matrix)
-        return self._rescue.solve(load, accuracy, transposed)
+            self._rescue = _Direct(self._pattern, self._matrices)
+        return self._rescue.solve(load, accuracy, transposed, scale)
 
     def _cycle(self, residual: Array) -> Array:
         coarse = self._coarse.solve(self._restrict @ residual, "T")
         residual = (residual - self._pushed @ coarse) / self._diagonal
-        return self._prolong @ coarse + self._share * self._smooth(self._blocks, residual)
+        return self._prolong @ coarse + self._apply(self._blocks, residual)
 
     def _transposed_cycle(self, residual: Array) -> Array:
-        smooth = self._smooth(self._blocks.mT, self._share * residual) / self._diagonal
+        smooth = self._apply(self._blocks.mT, residual) / self._diagonal
         return smooth + self._restrict.T @ self._coarse.solve(
             self._prolong.T @ residual - self._pushed.T @ smooth
         )
 
-    def _smooth(self, blocks: Array, residual: Array) -> Array:
-        scale = abs(residual).max() or 1.0
-        local = blocks @ (residual / scale).astype(np.float32).take(self._dofs)[:, :, None]
-        return scale * np.bincount(self._dofs.ravel(), local.ravel(), residual.size)
+    def _apply(self, matrices: Array, vector: Array) -> Array:
+        scale = abs(vector).max() or 1.0  # single precision has a narrow range
+        return scale * self._add_up(
+            matrices @ (vector / scale).astype(matrices.dtype).take(self._pattern.dofs)[:, :, None]
+        )
+
+    def _add_up(self, local: Array) -> Array:
+        return np.bincount(self._pattern.dofs.ravel(), local.ravel(), self._pattern.size)
 
 
 def _factorise(matrix: sparse.csr_array) -> SuperLU:

@@ -60,7 +60,7 @@ def add_shell(mesh: Mesh, center: Array, factor: float) -> tuple[Mesh, Array]:
 
 def add_shells(mesh: Mesh, center: Array, factor: float) -> tuple[Mesh, Array]:
     """As `add_shell`, with as many shells as keep their cells about as deep as they are wide."""
-    count = math.ceil(math.log(factor) / math.log(2.0 if mesh.dim() == 3 else 1.55))
+    count = math.ceil(math.log(factor) / math.log(1.9 if mesh.dim() == 3 else 1.6))
     parents = np.arange(mesh.nelements)
     for _ in range(count):
         mesh, beneath = add_shell(mesh, center, max(factor ** (1 / count), 1.25))

@@ -1,6 +1,6 @@
 """Where the entries of cell matrices go in the global one, once the nodes inside cells are eliminated."""
 
-from functools import cache
+from functools import cache, cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
@@ -39,11 +39,6 @@ class Pattern:
         self.slots = np.vstack(starts).T.take(entity, axis=1)
         self.slots += rank
 
-        rows, columns = np.empty((2, self.entries), np.int32)
-        rows[self.slots], columns[self.slots] = self.dofs[:, :, None], self.dofs[:, None, :]
-        numbers = np.arange(self.entries, dtype=np.int32)
-        self._layout = sparse.csr_array((numbers, (rows, columns)), shape=(self.size, self.size))
-
     def add_up(self, matrices: Array) -> Array:
         """The entries of the sum of cell matrices ``(cells, outer, outer)``."""
         return np.bincount(self.slots.ravel(), matrices.ravel(), self.entries)
@@ -53,6 +48,13 @@ class Pattern:
         return sparse.csr_array(
             (entries.take(layout.data), layout.indices, layout.indptr), shape=layout.shape
         )
+
+    @cached_property
+    def _layout(self) -> sparse.csr_array:
+        rows, columns = np.empty((2, self.entries), np.int32)
+        rows[self.slots], columns[self.slots] = self.dofs[:, :, None], self.dofs[:, None, :]
+        numbers = np.arange(self.entries, dtype=np.int32)
+        return sparse.csr_array((numbers, (rows, columns)), shape=(self.size, self.size))
 
 
 _PATTERNS: WeakKeyDictionary[Space, Pattern] = WeakKeyDictionary()

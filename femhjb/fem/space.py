@@ -141,17 +141,24 @@ class Space:
                 result[:, 0, part] = np.einsum("mfn,nm->fm", coefficients[numbers[part]], monomials[:, 0])
         return result.reshape(*local.shape[:-2], *points.shape[1:])
 
+    def hosts(self, target: "Space", parents: Array) -> tuple[Array, Array]:
+        """Our cell for each node of another space, given one near each of its cells; and the nodes beyond us."""
+        cells = parents[target.node_cells]
+        strays = np.flatnonzero(self.geometry.depth(target.nodes, cells) < -1e-6)
+        found = self.geometry.locate(target.nodes[:, strays]) if strays.size else strays
+        cells[strays[found >= 0]] = found[found >= 0]
+        return cells, strays[found < 0]
+
     def transfer(self, vector: Array, target: "Space", parents: Array | None = None) -> Array:
-        """The same field in another space: on this mesh, or on one whose cells lie in our ``parents``.
+        """The same field in another space: on this mesh, or on one whose cells are near our ``parents``.
 
         Beyond this mesh, the parent's best quadratic carries the field on.
         """
         local = vector[..., self.dofs]
         if parents is None:
             return target.gather(self.element.basis(target.element.nodes) @ local)
-        cells = parents[target.node_cells]
+        cells, beyond = self.hosts(target, parents)
         result = self.interpolate(local, target.nodes, cells)
-        beyond = np.flatnonzero(self.geometry.depth(target.nodes, cells) < -1e-6)
         if beyond.size:
             quadratic = Space(self.geometry, 2)
             trend = self.element.basis(quadratic.element.nodes) @ self.element.projection(2) @ local

@@ -37,7 +37,11 @@ def least_action(dynamics: Dynamics) -> Array:
 
     def distances(prices: Array, entry: Array) -> Array:
         """From one more node, which leads to each attractor at the price ``entry``."""
-        parts = np.r_[prices, entry + 1e-300], np.r_[heads, attractors], np.r_[starts, heads.size + entry.size]
+        parts = (
+            np.r_[prices, entry + 1e-300],
+            np.r_[heads, attractors],
+            np.r_[starts, heads.size + entry.size],
+        )
         return dijkstra(sparse.csr_array(parts, shape=(size + 1, size + 1)), indices=size)[:size]
 
     levels = np.zeros(attractors.size)
@@ -45,7 +49,9 @@ def least_action(dynamics: Dynamics) -> Array:
         leaving = basins[tails] != basins[heads]
         climbs = distances(np.where(leaving, np.inf, costs), levels)
         exits = np.full((attractors.size, attractors.size), np.inf)
-        np.minimum.at(exits, (basins[tails[leaving]], basins[heads[leaving]]), (climbs[tails] + costs)[leaving])
+        np.minimum.at(
+            exits, (basins[tails[leaving]], basins[heads[leaving]]), (climbs[tails] + costs)[leaving]
+        )
         levels = _levels(exits)
     return distances(costs, levels - levels.min())
 

@@ -42,21 +42,27 @@ class Balance:
         self._cells, self._inside = mixed[which], inside[self._groups, :, which].astype(float)
         self._passes = values[wells.passes][self._groups]
         scales = _exp(self._passes - local[:, self._cells]).T
-        crossing = (self._inside[:, :, None] - self._inside[:, None]) * scales[:, :, None] * matrices[self._cells]
+        crossing = (
+            (self._inside[:, :, None] - self._inside[:, None]) * scales[:, :, None] * matrices[self._cells]
+        )
         places = np.broadcast_arrays(self._groups[:, None], space.dofs[:, self._cells].T)
         shape = wells.passes.size, space.size
-        self._rims = sparse.csr_array((crossing.sum(axis=1).ravel(), (places[0].ravel(), places[1].ravel())), shape)
+        self._rims = sparse.csr_array(
+            (crossing.sum(axis=1).ravel(), (places[0].ravel(), places[1].ravel())), shape
+        )
 
         self._fixed = np.r_[wells.floors, border]
         self._system = System(space, matrices, self._fixed, -values)
-        lifts = [self._system.solve(1.0 * (np.arange(space.size) == floor), 1e-7) for floor in wells.floors[1:]]
+        lifts = [
+            self._system.solve(1.0 * (np.arange(space.size) == floor), 1e-7) for floor in wells.floors[1:]
+        ]
         self._lifts = np.reshape(lifts, shape)
         self._inverse = invert(self._rims @ self._lifts.T)
 
     def solve(self) -> Array:
         """The nodal values of w."""
         self._residual[self._fixed] = 0
-        factors = 1 - self._system.solve(self._residual, 1e-6)
+        factors = 1 - self._system.solve(self._residual, 1e-6, scale=1)
         return factors - (self._inverse @ (self._rims @ factors)) @ self._lifts
 
     def leverages(self, goal: Array) -> Array:
@@ -68,9 +74,15 @@ class Balance:
         # Mass comes from the upper end of an edge, so the flux follows q there.
         first, second = dynamics.edges
         upper = values[np.where(dynamics.rises > 0, second, first)]
-        change = dual[second] * _exp(values[second] - upper, 30) - dual[first] * _exp(values[first] - upper, 30)
+        change = dual[second] * _exp(values[second] - upper, 30) - dual[first] * _exp(
+            values[first] - upper, 30
+        )
         step = np.diff(self._inside.T[lattice(dynamics.space.element).ends], axis=0)[0]
-        np.add.at(change.T, self._cells, (multipliers[self._groups] * step * _exp(self._passes - upper[:, self._cells])).T)
+        np.add.at(
+            change.T,
+            self._cells,
+            (multipliers[self._groups] * step * _exp(self._passes - upper[:, self._cells])).T,
+        )
         spread = np.minimum(abs(dynamics.rises), abs(values[second] - values[first]))
         return -dynamics.conductances * (1 + spread) * change
 

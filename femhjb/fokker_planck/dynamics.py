@@ -56,10 +56,14 @@ class Dynamics:
         local = space.fit(force)
         means = edges.means @ local
         # Where polynomials cannot follow b they overshoot, which would dig wells that are not there.
-        rough = np.flatnonzero(space.surplus(local, space.degree - 1).max(axis=0) > 0.01 * abs(force).max(axis=(0, 1)))
+        rough = np.flatnonzero(
+            space.surplus(local, space.degree - 1).max(axis=0) > 0.1 * abs(force).max(axis=(0, 1))
+        )
 
         def bounded(samples: Array) -> Array:
-            return space.fit(samples).clip(samples.min(axis=-2, keepdims=True), samples.max(axis=-2, keepdims=True))
+            return space.fit(samples).clip(
+                samples.min(axis=-2, keepdims=True), samples.max(axis=-2, keepdims=True)
+            )
 
         temperature = self.temperature[:, rough]
         local = bounded(force[..., rough] * temperature) / np.exp(bounded(np.log(temperature)))
@@ -73,7 +77,9 @@ class Dynamics:
         if self.shape is not None:
             mean = self.space.rule.weights @ self.shape
             metric = np.einsum("aic,ijc,bjc->abc", geometry.inverse, mean, geometry.inverse)
-        weights = np.tensordot(lattice(self.space.element).weights, metric * geometry.volumes, ([0, 1], [0, 1]))
+        weights = np.tensordot(
+            lattice(self.space.element).weights, metric * geometry.volumes, ([0, 1], [0, 1])
+        )
         return np.maximum(weights, 1e-4 * weights.mean(axis=0))
 
     @property
@@ -87,7 +93,9 @@ class Dynamics:
         """The same coefficients on some of the cells, with the mesh of those alone."""
         part, mesh = copy(self), self.space.mesh
         vertices, numbers = np.unique(mesh.t[:, cells], return_inverse=True)
-        part.space = Space(Geometry(simplex_mesh(mesh.p[:, vertices], numbers.reshape(-1, cells.size))), self.space.degree)
+        part.space = Space(
+            Geometry(simplex_mesh(mesh.p[:, vertices], numbers.reshape(-1, cells.size))), self.space.degree
+        )
         for name, array in vars(self).items():
             if isinstance(array, np.ndarray):
                 setattr(part, name, array.take(cells, axis=-1))

@@ -17,15 +17,15 @@ from femhjb.fem.assembly import Operator, cell_matrices
 from femhjb.fem.lattice import lattice
 from femhjb.fokker_planck.dynamics import Dynamics
 
-__all__ = ["flux_operator", "steepness"]
+__all__ = ["LARGEST_GAIN", "flux_operator", "steepness"]
 
-_LARGEST_GAIN = 25.0  # keeps the matrix finite while u is still far off
+LARGEST_GAIN = 8.0  # the most by which u can be found too high in one pass; it keeps the matrix tame
 
 
 def steepness(dynamics: Dynamics, local: Array) -> Array:
-    """By how much ln q changes across each cell, or would if the current vanished, per degree of the element."""
-    pushed = abs(dynamics.rises).max(axis=0) * 0.7
-    return np.maximum(np.ptp(local, axis=0) / dynamics.space.degree, pushed)
+    """By how much ln q changes across each cell, or about how much it would if the current vanished."""
+    pushed = dynamics.space.degree * np.sqrt((dynamics.rises**2).mean(axis=0))
+    return np.maximum(np.ptp(local, axis=0), pushed)
 
 
 def flux_operator(dynamics: Dynamics, local: Array, resolved: Array) -> Array:
@@ -50,7 +50,7 @@ def flux_operator(dynamics: Dynamics, local: Array, resolved: Array) -> Array:
     matrices[steep] = 0
     for (source, target), climb in ((ends, np.maximum(rises, 0)), (ends[::-1], np.maximum(-rises, 0))):
         gain = local[target][:, steep] - local[source][:, steep] - climb
-        matrices[steep, target[:, None], source[:, None]] = -downhill * np.exp(np.minimum(gain, _LARGEST_GAIN))
+        matrices[steep, target[:, None], source[:, None]] = -downhill * np.exp(np.minimum(gain, LARGEST_GAIN))
         nodes = np.arange(space.element.size)[:, None]
         matrices[steep, nodes, nodes] += (nodes == source) @ (downhill * np.exp(-climb))
     return matrices

@@ -7,7 +7,6 @@ Far above every pass that matters, u is left at the least action.
 """
 
 import math
-import os
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -21,12 +20,11 @@ from femhjb.fem.space import Space
 from femhjb.fokker_planck.action import least_action
 from femhjb.fokker_planck.balance import Balance
 from femhjb.fokker_planck.dynamics import Dynamics
-from femhjb.fokker_planck.fluxes import steepness
+from femhjb.fokker_planck.fluxes import LARGEST_GAIN, steepness
 from femhjb.fokker_planck.wells import Wells, find_wells
 
 __all__ = ["Potential", "doubts", "least_values", "lift", "masses_of", "solve_potential"]
 
-_RESOLVED = float(os.environ.get("RS", 2))  # the greatest `steepness` of a cell that is solved at high order
 _SMALLEST_FACTOR = 1e-6  # a smaller w is lost in the error of the solve, and is left for the next pass
 _MOST_PASSES = 25
 
@@ -60,7 +58,9 @@ class Potential:
         beyond. The second comes from the low order of edge fluxes, in the cells that use them.
         """
         part, cells = self._balance.dynamics, self._cells
-        leverages = self._balance.leverages(part.space.add_up(cell_loads(part.space, Operator(goal[:, cells]))))
+        leverages = self._balance.leverages(
+            part.space.add_up(cell_loads(part.space, Operator(goal[:, cells])))
+        )
         first, second = lattice(part.space.element).ends
         local, errors = self.values[self.dynamics.space.dofs[:, cells]], errors[:, cells]
         carried, coarse = np.zeros((2, goal.shape[1]))
@@ -71,13 +71,16 @@ class Potential:
         return carried, coarse
 
 
-def solve_potential(dynamics: Dynamics, guess: Array | None, tolerance: float, prune: bool = False) -> Potential:
+def solve_potential(
+    dynamics: Dynamics, guess: Array | None, tolerance: float, prune: bool = False, rarest: float = 1.0
+) -> Potential:
     """Solve for u to a tolerance in total variation, from the nodal values ``guess`` if there are any.
 
     With ``prune``, wells that cannot hold any mass, and the passes to them, are left at the least action.
+    Tails are followed down to a mass of ``rarest``, if that is below the tolerance.
     """
-    space, rarity = dynamics.space, min(-math.log(tolerance), 25)
-    values = least_action(dynamics) if guess is None else guess - guess.min()
+    space, rarity = dynamics.space, min(-math.log(min(tolerance, rarest)), 25)
+    values = least_action(dynamics) if guess is None else _levelled(dynamics, guess - guess.min())
     wells = find_wells(dynamics.edges.reshape(2, -1), values, 3.0)
     floors, passes = values[wells.floors[1:]], values[wells.passes]
     contenders = (floors < rarity + 10 + 0.15 * passes) | (not prune)
@@ -88,12 +91,43 @@ def solve_potential(dynamics: Dynamics, guess: Array | None, tolerance: float, p
         part = dynamics if active.all() else dynamics.within(cells)
         nodes = part.space.gather(space.dofs[:, cells])
         on_border = np.isin(nodes, space.dofs[:, ~active])
-        found, resolved, balance = _settle(part, values[nodes], np.flatnonzero(on_border), guess is None, tolerance)
+        found, resolved, balance = _settle(
+            part, values[nodes], np.flatnonzero(on_border), guess is None, tolerance
+        )
         beside_border = part.edges[:, on_border[part.edges].any(axis=0)]
         if found[beside_border].min(initial=np.inf) - found.min() > rarity - 3:
             values[nodes] = found
-            return Potential(dynamics, values - values.min(), bool(contenders.all()), cells, resolved, balance)
+            return Potential(
+                dynamics, values - values.min(), bool(contenders.all()), cells, resolved, balance
+            )
         edge *= 2
+
+
+def _resolves(dynamics: Dynamics, values: Array) -> Array:
+    """Whether each cell can be solved at high order."""
+    space, local = dynamics.space, values[dynamics.space.dofs]
+    limit = min(4 * space.degree, 28)
+    if (
+        space.dim == 3
+    ):  # steep cells slow the iterative solver, and are worth that only in the bulk of the mass
+        return steepness(dynamics, local) < np.minimum(
+            limit, np.where(local.min(axis=0) < values.min() + 5, 16, 9)
+        )
+    return steepness(dynamics, local) < limit
+
+
+def _levelled(dynamics: Dynamics, values: Array) -> Array:
+    """A guess without the spikes that interpolation leaves in steep cells: u rises no faster than the drift allows."""
+    steep = ~_resolves(dynamics, values)
+    (first, second), rises = dynamics.edges[..., steep].reshape(2, -1), dynamics.rises[:, steep].ravel()
+    tails, heads, costs = (
+        np.r_[first, second],
+        np.r_[second, first],
+        np.maximum(np.r_[rises, -rises], 0) + 1.5,
+    )
+    for _ in range(dynamics.space.degree):
+        np.minimum.at(values, heads, values[tails] + costs)
+    return values
 
 
 def _settle(
@@ -103,7 +137,7 @@ def _settle(
     space, dofs = dynamics.space, dynamics.space.dofs
     unruly = np.zeros(space.geometry.cells, bool)
     for _ in range(_MOST_PASSES):
-        resolved = (steepness(dynamics, values[dofs]) < _RESOLVED) & ~unruly & (not rough)
+        resolved = _resolves(dynamics, values) & ~unruly & (not rough)
         balance = Balance(dynamics, values, resolved, border)
         factors = balance.solve()
         # High order does not keep w positive. Where it fails to, the cell goes back to edge fluxes.
@@ -117,10 +151,11 @@ def _settle(
         # What a pass leaves is of second order in how much its step varies within resolved cells.
         masses, variation = masses_of(dynamics, values).sum(axis=0), np.ptp(step[dofs], axis=0)
         means = step[dofs].mean(axis=0)
-        left = masses @ (resolved * np.minimum(0.1 * variation**2 + failed, 1) + 0.02 * abs(means - masses @ means))
+        left = masses @ (
+            resolved * np.minimum(0.1 * variation**2 + failed, 1) + 0.02 * abs(means - masses @ means)
+        )
         level = values[balance.wells.passes].max(initial=values.min()) + min(-math.log(tolerance), 25)
-        unfinished = (values[abs(step) > -0.99 * math.log(_SMALLEST_FACTOR)] < level).any()
-        if os.environ.get("DBG"): print(f" [w{balance.wells.floors.size} {resolved.sum()}/{resolved.size} f{failed.sum()} {abs(step).max():.0f} {left:.0e}{'c'*int(unfinished)}]",end="")
+        unfinished = (values[abs(step) > 0.7 * LARGEST_GAIN] < level).any()
         if not (rough or unfinished) and left < tolerance:
             return values, resolved, balance
         rough = rough and unfinished
@@ -129,7 +164,7 @@ def _settle(
 
 def lift(space: Space, values: Array, target: Space, parents: Array | None = None) -> Array:
     """`Space.transfer` for u, which keeps to `least_values`."""
-    cells = target.node_cells if parents is None else parents[target.node_cells]
+    cells = target.node_cells if parents is None else space.hosts(target, parents)[0]
     return np.maximum(space.transfer(values, target, parents), least_values(values[space.dofs])[cells])
 
 

@@ -3,8 +3,6 @@
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-import numpy as np
-
 from femhjb.arrays import Array
 from femhjb.fem.linear import System
 from femhjb.fem.stepping import Step, march

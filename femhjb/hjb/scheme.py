@@ -85,7 +85,9 @@ class Scheme:
         root = newton(equation, guess.values, norm, tolerance, reduction=reduction, jacobian=jacobian)
         return candidate(root.values), root
 
-    def equation(self, value: ValueFunction, inertia: float = 0.0, **options: Any) -> tuple[Array, Callable[[], System]]:
+    def equation(
+        self, value: ValueFunction, inertia: float = 0.0, **options: Any
+    ) -> tuple[Array, Callable[[], System]]:
         """The residual, and a function that builds the Jacobian. ``inertia`` is −∂(∂v/∂t)/∂v."""
         space, shape = self.space, self.space.weights.shape
         relaxed = value.relaxed_samples(self.hamiltonian(value.time), viscosity=self.viscosity, **options)
@@ -122,8 +124,10 @@ class Scheme:
 
     def wall_load(self, values: Array) -> Array:
         """What the residual would gain if the cut-off boundary reflected."""
-        local = values[self.space.dofs]
-        return self.space.add_up(apply(self._passed_flux(None), local - local[0]))
+        space, (cells, matrices) = self.space, self._passed_flux(None)
+        local, loads = values[space.dofs[:, cells]], np.zeros(space.dofs.shape)
+        loads[:, cells] = apply(matrices, local - local[0])
+        return space.add_up(loads)
 
     def _test(self, relaxed: Relaxed, factor: Array) -> Operator:
         weighted = self.space.weights * factor.reshape(self.space.weights.shape)
@@ -138,19 +142,18 @@ class Scheme:
 
     def _flux(self, diffusion: Array | None) -> Array:
         tensor = None if diffusion is None else shape_of_diffusion(self.space, diffusion)
-        matrices = flux_matrices(self.space, tensor=tensor)
+        matrices = flux_matrices(self.space, tensor)
         if self.whole_space:
-            matrices -= self._passed_flux(tensor)
+            cells, passed = self._passed_flux(tensor)
+            matrices[cells] -= passed
         return matrices
 
-    def _passed_flux(self, tensor: Array | None) -> Array:
+    def _passed_flux(self, tensor: Array | None) -> tuple[Array, Array]:
+        """The outer cells, and their matrices of the flux that is let through."""
         space = self.space
-        matrices, outer = (
-            flux_matrices(space, space.geometry.on_boundary, tensor),
-            space.geometry.on_boundary.any(axis=0),
-        )
-        matrices[outer] = matrices[outer] @ space.element.projection(min(2, space.degree - 1))
-        return matrices
+        cells = np.flatnonzero(space.geometry.on_boundary.any(axis=0))
+        matrices = flux_matrices(space, tensor, cells)
+        return cells, matrices @ space.element.projection(min(2, space.degree - 1))
 
 
 def shape_of_diffusion(space: Space, diffusion: Array) -> Array:

@@ -1,0 +1,98 @@
+"""The first ball and the first mesh, from what can be known before solving."""
+
+import math
+from functools import partial
+
+import numpy as np
+from scipy.spatial import KDTree
+from skfem import Mesh
+
+from femhjb.adaptive.level import Ball
+from femhjb.arrays import Array
+from femhjb.errors import InputError
+from femhjb.fem.geometry import Geometry
+from femhjb.fem.meshes import add_shells, subdivided_ball
+from femhjb.fem.refinement import bisect, fit_to_surface
+from femhjb.problems.base import Problem
+from femhjb.problems.fixed_policy import temperature_control
+from femhjb.problems.functions import Function
+from femhjb.problems.survey import Survey, survey
+
+__all__ = ["Terrain", "fit_to_kinks"]
+
+_FEW_WELLS = 16  # this many are kept in the ball however high they lie; others only if they hold mass
+_DEFAULT_RADIUS = 2.0
+_MOST_KINKS = 40
+
+
+class Terrain:
+    """What a problem on the whole space looks like from afar. ``survey`` is None if it has no landscape."""
+
+    def __init__(self, problem: Problem, tol: float) -> None:
+        self.problem, self.rarity = problem, math.log(1 / tol) + problem.dim
+        self.survey: Survey | None = None
+        if thermal := temperature_control(problem):
+            self.coldest, self.hottest = thermal.temperature_range
+            found = self.survey = survey(thermal.landscape, self.hottest)
+            self._widths = found.widths(self.hottest)
+            self._lowest = found.depths <= found.depths[:_FEW_WELLS][-1] + 1e-6 * self.coldest
+
+    def ball(self, center: Array | None, radius: float | None) -> Ball:
+        """The ball that was asked for, enlarged to hold the lowest wells."""
+        found, origin = self.survey, np.zeros(self.problem.dim)
+        if found is None:
+            return Ball(origin if center is None else center, radius or _DEFAULT_RADIUS)
+        wells, widths = found.wells[:, self._lowest], self._widths[self._lowest]
+        if center is None:
+            # A mesh about the origin has the axes, where kinks tend to be, among its facets.
+            low, high = (wells - widths).min(axis=1), (wells + widths).max(axis=1)
+            center = (
+                origin
+                if radius
+                else np.where(abs(low + high) < 0.3 * (high - low).max(), 0, (low + high) / 2)
+            )
+        distances = np.linalg.norm(wells - center[:, None], axis=0)
+        extent = (distances + found.widths(math.sqrt(self.coldest * self.hottest))[self._lowest]).max()
+        reach = found.reach(center, self.coldest * self.rarity)
+        if reach > 1e9 * (distances + widths).max():
+            raise InputError(
+                "The landscape grows too slowly to hold the process at these temperatures, so there is no "
+                "stationary law on the whole space. Add a confining term, lower the temperatures or give a mesh."
+            )
+        self._hot_reach = found.reach(center, self.hottest * self.rarity)
+        return Ball(center, max(radius or 0, float(extent), reach))
+
+    def mesh(self, ball: Ball, layers: int, outer: float = 0.0) -> Mesh:
+        """Even ``layers`` in the ball, growing shells around it, and smaller cells in every well that may matter."""
+        core, found = subdivided_ball(ball.center, 1.03 * ball.radius, layers), self.survey
+        inner = Geometry(core).inradius(ball.center)
+        if found is None:
+            return fit_to_kinks(
+                add_shells(core, ball.center, max(outer, 2.2 * ball.radius) / inner)[0], self.problem
+            )
+        kept = self._lowest | (found.depths <= found.minimum + self.hottest * self.rarity)
+        wells, widths = found.wells[:, kept], self._widths[kept]
+        farthest = (np.linalg.norm(wells - ball.center[:, None], axis=0) + widths).max()
+        outer = max(outer, 1.1 * farthest, np.clip(self._hot_reach, 1.5 * ball.radius, 3 * ball.radius))
+        mesh, tree = add_shells(core, ball.center, outer / inner)[0], KDTree(wells.T)
+        while True:
+            geometry = Geometry(mesh)
+            gaps, nearest = tree.query(geometry.centroids.T, k=list(range(1, min(4, len(widths)) + 1)))
+            coarse = geometry.radii > np.maximum(2 * widths[nearest], 0.9 * gaps).min(axis=1) + 1e-9 * outer
+            if not coarse.any():
+                return fit_to_kinks(mesh, self.problem)
+            mesh, _ = bisect(mesh, coarse)
+
+
+def fit_to_kinks(mesh: Mesh, problem: Problem) -> Mesh:
+    """Put facets where the formulas have kinks or jumps, so that the cells on either side are smooth."""
+
+    def side(function: Function, row: int, points: Array) -> Array:
+        return function.switches(points)[row]
+
+    kinks = [
+        partial(side, f, row) for f in problem.functions for row in range(len(f.switches(mesh.p[:, :1])))
+    ]
+    for kink in kinks[:_MOST_KINKS]:
+        mesh = fit_to_surface(mesh, kink, snap=0.2 if len(kinks) == 1 else 0.0)
+    return mesh
