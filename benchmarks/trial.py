@@ -100,6 +100,8 @@ def checks(case: RandomCase, reference: Reference, dynamics: bool) -> Iterator[C
     )
     calm = held & ~reference.layer
     yield from compare("temperature", solution.temperature(probes[calm]), 100 * tol, 0, calm)
+    # Near its own cut-off the reference can be unsure of the temperature, yet sure of a wrong variance.
+    calm &= MARGIN * reference.errors["temperature"] <= 100 * tol * reference.figures["temperature"]
     yield from compare("variance", solution.policy(probes[calm]).variance, 100 * tol, 0, calm)
 
     density = solution.stationary_density()

@@ -72,7 +72,7 @@ class Solution:
         tol: float | None,
         survey: Survey | None = None,
     ) -> None:
-        self.level = level.holding(level.low, level.high)
+        self.level = level.bare()
         self.error, self.history, self.tol, self._survey = error, history, tol, survey
         self.problem, ball = level.setting.problem, level.setting.ball
         self.center, self.radius = (None, None) if ball is None else (ball.center, float(ball.radius))
@@ -100,7 +100,7 @@ class Solution:
         """Pickle the functions alone, without the matrices and densities that can be made again."""
         old = self.level
         low, high = (
-            replace(solved, scheme=Scheme(self.problem, solved.value.space, solved.scheme.whole_space))
+            replace(solved.bare(), scheme=Scheme(self.problem, solved.value.space, solved.scheme.whole_space))
             for solved in (old.low, old.high)
         )
         level = Level(replace(old.setting, progress=None), old.geometry, old.tol).holding(low, high)
@@ -286,7 +286,7 @@ class Solution:
 
     def _working_level(self) -> Level:
         """A copy of the level to refine, so that the solution stays as it is."""
-        return self.level.holding(self.level.low, self.level.high)
+        return self.level.bare()
 
     def _enforced(self, tol: float | None) -> bool:
         return tol is not None or self.tol is not None

@@ -70,11 +70,10 @@ def test_a_controlled_temperature_is_followed():
     assert femhjb.solve(problem).hitting_time("x > 1")([-1.0]) == pytest.approx(wanted, rel=1e-2)
 
 
-def test_a_target_far_up_a_slope_is_right_in_1d_and_refused_beyond_reach_in_2d():
-    found = uncontrolled(["-x"], math.sqrt(0.02)).hitting_time("x > 1")([0.0])
+@pytest.mark.parametrize("drift", [["-x"], ["-x", "-y"]])
+def test_a_target_far_up_a_slope_is_right(drift):
+    found = uncontrolled(drift, math.sqrt(0.02)).hitting_time("x > 1")(np.zeros((1, len(drift))))
     assert found == pytest.approx(passage(lambda x: -50 * x**2, lambda x: 0.01 + 0 * x, [0.0], 1), rel=1e-2)
-    with pytest.raises(femhjb.ConvergenceError, match="up a slope"):
-        uncontrolled(["-x", "-y"], math.sqrt(0.02)).hitting_time("x > 1")([0.0, 0.0])
 
 
 def test_a_slow_mode_far_from_the_mass_is_found():

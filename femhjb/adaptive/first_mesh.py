@@ -85,7 +85,7 @@ class Terrain:
 
 
 def fit_to_kinks(mesh: Mesh, problem: Problem) -> Mesh:
-    """Put facets where the formulas have kinks or jumps, so that the cells on either side are smooth."""
+    """Put facets where the formulas have flat kinks or jumps, so that the cells on either side are smooth."""
 
     def side(function: Function, row: int, points: Array) -> Array:
         return function.switches(points)[row]
@@ -94,5 +94,10 @@ def fit_to_kinks(mesh: Mesh, problem: Problem) -> Mesh:
         partial(side, f, row) for f in problem.functions for row in range(len(f.switches(mesh.p[:, :1])))
     ]
     for kink in kinks[:_MOST_KINKS]:
-        mesh = fit_to_surface(mesh, kink, snap=0.2 if len(kinks) == 1 else 0.0)
+        fitted = fit_to_surface(mesh, kink, snap=0.2 if len(kinks) == 1 else 0.0)
+        # Beside a chord of a curved kink lies a sliver that no quadrature point, so no estimate, would see.
+        corners = fitted.p[:, fitted.t]
+        middles = (corners + np.roll(corners, 1, axis=1)) / 2
+        sides = kink(middles + 1e-4 * (corners.mean(axis=1, keepdims=True) - middles))
+        mesh = fitted if (sides == kink(corners.mean(axis=1))).all() else mesh
     return mesh

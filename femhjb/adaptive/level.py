@@ -99,6 +99,8 @@ class Level:
     """That of the guess."""
     potential_guess: tuple[Space, Array] | None = None
     """A start for the stationary density."""
+    time_share: float = 1 / 3
+    """The error allowed in a time step of the lower degree, in tolerances. It shrinks from mesh to mesh."""
     notes: dict[str, Any] = field(default_factory=dict)
     """What has been worked out on this mesh, for later questions to take up."""
 
@@ -151,13 +153,19 @@ class Level:
             shift = float(np.median(best.value.values[self.inside(best.value.space)]))
             guess = replace(guess, values=guess.values - shift, offset=guess.offset + shift)
         potential = start and (space, lift(*start, space, parents))
-        return Level(setting, space.geometry, tol, guess, best.scheme.viscosity, potential)
+        return Level(setting, space.geometry, tol, guess, best.scheme.viscosity, potential, self.time_share / 2)
 
     def holding(self, low: Solved, high: Solved) -> "Level":
-        """A copy that is solved already, and keeps no matrices."""
-        level = replace(self, notes=dict(self.notes))
-        vars(level).update(spaces=(low.value.space, high.value.space), low=low.bare(), high=high.bare())
-        vars(level).update({name: known for name, known in vars(self).items() if name == "low_control"})
+        """A copy that is solved already."""
+        level = replace(self, notes={})
+        vars(level).update(spaces=(low.value.space, high.value.space), low=low, high=high)
+        return level
+
+    def bare(self) -> "Level":
+        """A copy that keeps what has been solved, but not the matrices of the value function."""
+        level = copy(self)
+        solved = {name: known.bare() for name, known in vars(self).items() if isinstance(known, Solved)}
+        vars(level).update(solved, notes=dict(self.notes))
         return level
 
     def within(self, ball: Ball) -> "Level":
@@ -196,7 +204,7 @@ class Level:
             return Solved(Timeline((value,)), scheme, root.jacobian)
 
         snapshots, effect, largest = [], np.zeros(space.size), np.zeros(space.size)
-        for value, step in step_back(scheme, norm, self.tol / (8 if reduction else 3)):
+        for value, step in step_back(scheme, norm, self.tol * self.time_share / (3 if reduction else 1) / (10 if space.dim == 1 else 1)):
             if snapshots and whole_space and not reduction:
                 length, wall = DIAGONAL * step.length, scheme.wall_load(value.values)
                 for _ in range(round(1 / DIAGONAL)):  # implicit Euler steps for which the Jacobian is at hand

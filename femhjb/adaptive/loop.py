@@ -71,57 +71,50 @@ def refine(
     """
     setting, history, best, cause = level.setting, list[Round](), None, ""
     if (unknowns := unknowns_on(level.geometry.mesh, setting.degree)) > setting.max_unknowns:
-        cause = (
-            f"its first mesh has {unknowns:,} unknowns, and the limit is {setting.max_unknowns:,}. {_MORE}"
-        )
+        cause = f"it needs {unknowns:,} unknowns from the start, not {setting.max_unknowns:,}. {_MORE}"
     with status_line(setting.progress) as show:
         while not cause:
-            started = time.perf_counter()
+            started, unknowns = time.perf_counter(), unknowns_on(level.geometry.mesh, setting.degree)
             try:
                 verdict = assess(level)
             except (NewtonError, LinearSolveError) as failure:
-                cause = f"Newton's method failed ({failure}). Try a finer mesh, or more noise or exploration"
+                cause = f"the solver failed ({failure}). Try a finer mesh, or more noise or exploration"
                 break
-            history.append(
-                Round(
-                    unknowns_on(level.geometry.mesh, setting.degree),
-                    verdict.error,
-                    time.perf_counter() - started,
-                )
-            )
-            show(
-                f"{subject}: {history[-1].unknowns:,} unknowns, error {verdict.error:.1e}, aiming at {tol:.0e}"
-            )
+            history.append(Round(unknowns, verdict.error, time.perf_counter() - started))
+            show(f"{subject}: {unknowns:,} unknowns, error {verdict.error:.1e}, aiming at {tol:.0e}")
+            outcome = Outcome(level, verdict.result, verdict.error, tuple(history))
             if verdict.error <= tol and verdict.error < math.inf and verdict.growth == 1:
-                return Outcome(level, verdict.result, verdict.error, tuple(history))
+                return outcome
             if verdict.error < (best.error if best else math.inf):
-                best = Outcome(level, verdict.result, verdict.error, tuple(history))
-
-            errors = [round_.error for round_ in history]
+                best = outcome._replace(level=level.bare())
             if not setting.adapt:
-                cause = "adapt=False keeps the mesh as it is. Allow adaptation, or give a finer mesh or a higher degree"
-            elif len(history) == _MOST_ROUNDS or min(errors[-_PATIENCE:]) > 0.8 * min(
-                errors[:-_PATIENCE], default=math.inf
-            ):
-                cause = "refinement has stopped helping, as it does at the limit of rounding or at a singularity. Loosen tol"
-            elif (finer := _next_mesh(level, verdict, tol)) is None:
+                cause = "adapt=False keeps the mesh as it is. Give a finer one, or a higher degree"
+            elif _stalled([round_.error for round_ in history]):
+                cause = "refinement has stopped helping, as it does at rounding or a singularity. Loosen tol"
+            elif (finer := _next_mesh(level, verdict, tol, history)) is None:
                 cause = f"that takes more than {setting.max_unknowns:,} unknowns. {_MORE}"
             else:
                 level = level.moved(*finer, min(level.tol, tol))
-    reached = (
-        f" The best error was {best.error:.1e}, with {best.history[-1].unknowns:,} unknowns." if best else ""
-    )
-    raise ConvergenceError(
-        f"The {subject} did not reach tol={tol:g}: {cause}.{reached}", best and present(best)
-    )
+                del outcome, verdict  # their matrices are not needed beside those of the next mesh
+    message = f"The {subject} did not reach tol={tol:g}: {cause}."
+    if best:
+        message += f" The best error was {best.error:.1e}, with {best.history[-1].unknowns:,} unknowns."
+    raise ConvergenceError(message, best and present(best))
 
 
-def _next_mesh(level: Level, verdict: Verdict[R], tol: float) -> tuple[Mesh, Array] | None:
+def _stalled(errors: list[float]) -> bool:
+    earlier = min(errors[:-_PATIENCE], default=math.inf)
+    return len(errors) == _MOST_ROUNDS or min(errors[-_PATIENCE:]) > 0.8 * earlier
+
+
+def _next_mesh(level: Level, verdict: Verdict[R], tol: float, history: list[Round]) -> tuple[Mesh, Array] | None:
     """The mesh that should meet ``tol``, or as much of it as the limit on unknowns allows."""
     setting, mesh = level.setting, level.geometry.mesh
     reduction = (
         1.0 if verdict.error <= tol else 30.0 if math.isinf(verdict.error) else verdict.error / (_AIM * tol)
     )
+    if reduction > 1 and len(history) > 1 and verdict.error > 0.7 * history[-2].error:
+        reduction *= 5  # the last cells marked were not the only ones to blame
     for _ in range(4):
         finer, parents = bisect(mesh, _bisections(level, verdict, reduction))
         if verdict.growth > 1 and setting.ball is not None:

@@ -40,7 +40,7 @@ __all__ = [
 _RATE_SLACK = 10  # a rate may err by this many tolerances
 _ROUGH = 0.02  # on a mesh that leaves a mode rougher than this, the two degrees may agree by chance
 _FAR = 300  # a mode that still reaches out after this rise of u belongs to a continuous spectrum
-_REACH = 25  # how far above its highest pass `solve_potential` follows u
+_REACH = 300  # how far above its highest pass u is followed
 _GROWTH = 1.6
 _MOST_GROWTH = 50  # of the mesh's radius
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from femhjb.adaptive.level import Level, Solved
 from femhjb.adaptive.loop import Verdict
-from femhjb.adaptive.value import assess_value
+from femhjb.adaptive.value import UNSEEN, assess_value, safety
 from femhjb.arrays import Array
 from femhjb.errors import InputError
 from femhjb.fem.geometry import Geometry
@@ -78,11 +78,11 @@ def settles(level: Level) -> bool:
 
 def low_potential(level: Level, tol: float, prune: bool = False, rarest: float = 1.0) -> Potential:
     """The density at the lower degree, which is kept on the level. See `solve_potential` for ``prune``."""
-    known, accuracy = level.notes.get("low potential", (None, math.inf))
-    if accuracy > tol or not (prune or known.complete):
+    known, accuracy, reach = level.notes.get("low potential", (None, math.inf, 1.0))
+    if accuracy > tol or min(reach, accuracy) > rarest or not (prune or known.complete):
         start = level.notes.get("potential", level.potential_guess)
         known = _potential(_low_dynamics(level), start, 0.3 * tol, prune=prune, rarest=rarest)
-        level.notes["low potential"] = known, tol
+        level.notes["low potential"] = known, tol, rarest
         _hand_on(level, known)
     return known
 
@@ -93,7 +93,7 @@ def assess_density(level: Level, tol: float) -> Verdict[StationaryLaw | None]:
         return Verdict(None, math.inf, assess_value(level, tol).indicators)
     space, low = level.spaces[1], low_potential(level, tol, prune=True)
     ball, outermost = level.setting.ball, space.geometry.on_boundary.any(axis=0)
-    if ball and low.masses[:, outermost].sum() > max(0.02, tol):
+    if ball and level.setting.adapt and low.masses[:, outermost].sum() > max(0.02, tol):
         if level.geometry.inradius(ball.center) > _FARTHEST * ball.radius:
             raise InputError(
                 "The optimal process has no stationary law on the whole space: however far the mesh reaches, "
@@ -119,12 +119,12 @@ def assess_density(level: Level, tol: float) -> Verdict[StationaryLaw | None]:
     shares = (high.masses * np.minimum(abs(own), 1)).sum(axis=0) / 2 + carried + _LOW_ORDER * unresolved
     # What cancels within cells is the lower degree's wiggle, of which the higher has well under half.
     distance = (0.6 * abs(difference).sum() + 0.4 * abs(difference.sum(axis=0)).sum()) / 2
-    error = float(distance + doubtful.sum() + _LOW_ORDER * unresolved.sum())
+    error = safety(level) * float(distance + doubtful.sum() + _LOW_ORDER * unresolved.sum()) + UNSEEN * tol
 
-    escapes = ball and high.masses[:, outermost].sum() > 0.1 * tol
+    escapes = ball and level.setting.adapt and high.masses[:, outermost].sum() > UNSEEN * tol
     solved, potential = (level.high, high) if level.answer is level.high else (level.low, low)
     law = StationaryLaw(solved.value, potential.values, potential.dynamics.bending)
-    return Verdict(law, error if solved is level.high else 2 * error, shares, True, 1.4 if escapes else 1.0)
+    return Verdict(law, error, shares, True, 1.4 if escapes else 1.0)
 
 
 def _low_dynamics(level: Level) -> Dynamics:

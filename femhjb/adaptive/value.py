@@ -10,15 +10,13 @@ from femhjb.adaptive.loop import Verdict
 from femhjb.arrays import Array
 from femhjb.hjb.relaxation import mean_diagonal
 
-__all__ = ["assess_roughly", "assess_value"]
+__all__ = ["UNSEEN", "assess_roughly", "assess_value", "safety"]
 
 _CLEARANCE = 1.3  # the least ratio of the mesh's radius to that of the ball in which answers are wanted
-# The error as a multiple of the difference between the degrees. On smooth problems it is below 1.5. A kink
-# close to a vertex can hide from both degrees, which only in 1D is not evened out by other cells.
-_SAFETY = {1: 10.0, 2: 1.4, 3: 1.0}
 # The temperature may err by 100 tolerances, and the lower degree by a few times that. In 1D it costs
 # next to nothing to ask for more, and to ask for it inside switching layers too.
 _POLICY_SLACK = {1: 10, 2: 200, 3: 200}
+UNSEEN = 0.03  # of the tolerance: for what both degrees share, the cut-off boundary and the iterations
 _LAYER = 0.1  # of the region's radius: a diffusion that changes e-fold within this is switching
 
 
@@ -35,13 +33,25 @@ def assess_value(level: Level, tol: float) -> Verdict[float]:
         scales = np.minimum(scales, scales[inside].max())
         error = max(error, float(abs(difference / scales)[inside].max()))
         shares = np.maximum(shares, space.surplus(difference[space.dofs], 1) / scales[space.dofs].min(axis=0))
-    error *= _SAFETY[space.dim] * (2 if level.answer is level.low else 1)
+    error *= safety(level) * (1.4 if space.dim == 2 else 1)  # the worst point is not averaged as a density is
     policy = _policy_errors(level) / _POLICY_SLACK[space.dim]
     worst = max(error, float(policy.max()))
     if worst > tol:
         shares *= _importance(level)
-    shares = np.maximum(shares * (error / (shares.max() or 1)), policy)
-    return Verdict(error, worst, shares, growth=_growth(level, tol, error))
+    # The policy's error may have been made elsewhere, so the cells that are worst for v have a part in it.
+    shares = np.maximum(shares * (max(error, worst / 6) / (shares.max() or 1)), policy)
+    return Verdict(error + UNSEEN * min(tol, level.tol), worst + UNSEEN * min(tol, level.tol), shares, growth=_growth(level, tol, error))
+
+
+def safety(level: Level) -> float:
+    """The error of the answer as a multiple of the difference between the two degrees.
+
+    Where the solution has kinks, a higher degree gains little. One close to a vertex can hide from both
+    degrees, which in 1D is not evened out by other cells; there, a wide margin also costs next to nothing.
+    """
+    problem, corner = level.setting.problem, level.geometry.mesh.p[:, :1]
+    kinked = problem.exploration == 0 or any(len(function.switches(corner)) for function in problem.functions)
+    return (10 if problem.dim == 1 else 1.7 if kinked else 1) * (2 if level.answer is level.low else 1)
 
 
 def assess_roughly(level: Level) -> Verdict[float]:
@@ -111,7 +121,7 @@ def _climb(level: Level) -> float:
 
 
 def _policy_errors(level: Level) -> Array:
-    """The relative error of the optimal diffusion in each cell of the ball, outside switching layers."""
+    """The relative error of the optimal diffusion, or of its variance, in each cell outside switching layers."""
     ball, space, geometry = level.setting.ball, level.spaces[1], level.geometry
     rough, exact, shape = level.low_control, level.high.relaxed, space.weights.shape
     diffusion = mean_diagonal(exact.response.diffusion).reshape(shape) + 1e-300
@@ -120,17 +130,21 @@ def _policy_errors(level: Level) -> Array:
         return abs(tensor).reshape(-1, *shape).max(axis=0)
 
     # A control that jumps does so within the error of the curvature that steers it.
-    errors = np.minimum(
-        size(rough.response.diffusion - exact.response.diffusion) / diffusion,
-        size(rough.curvature - exact.curvature)
-        / (size(exact.curvature) + 1e-3 * np.median(size(exact.curvature)) + 1e-300),
-    )
-    errors = (errors if ball is None else errors * (ball.distances(space.points) <= 1)).max(axis=0)
-    if space.dim == 1:
-        return errors
+    bent, curvature = size(rough.curvature - exact.curvature), size(exact.curvature)
+    curvature += 1e-3 * np.median(curvature) + 1e-300
+    errors = np.minimum(size(rough.response.diffusion - exact.response.diffusion) / diffusion, bent / curvature)
+    if exploration := level.setting.problem.exploration:
+        # The variance of a control that is pressed against an end of its range goes as curvature⁻².
+        least, most = level.high.scheme.hamiltonian().diffusion_range
+        spread = np.broadcast_to(most - least + 1e-300, bent.size).reshape(shape)
+        errors = np.maximum(errors, 2 * bent / (curvature + 3 * exploration / spread))
+    if ball is not None:
+        errors *= ball.distances(space.points) <= 1
     thickness = _LAYER * (np.ptp(geometry.mesh.p, axis=1).max() / 2 if ball is None else ball.radius)
     switching = np.ptp(np.log(diffusion), axis=0) > np.minimum(geometry.widths / thickness, 1)
-    if not switching.any():
-        return errors
-    gaps, nearest = KDTree(geometry.centroids[:, switching].T).query(geometry.centroids.T)
-    return errors * (gaps > geometry.radii + geometry.radii[switching][nearest] + thickness / 2)
+    switching &= geometry.radii < 2 * thickness  # a larger cell also holds points away from the layer
+    if space.dim > 1 and switching.any():
+        suspect = errors > 10 * level.tol
+        gaps, nearest = KDTree(geometry.centroids[:, switching].T).query(space.points[:, suspect].T)
+        errors[suspect] *= gaps > geometry.radii[switching][nearest] + thickness
+    return errors.max(axis=0)

@@ -21,6 +21,8 @@ from femhjb.problems.validation import number, quoted
 
 __all__ = ["Density"]
 
+_DISTANCES = 0.08  # of the tolerance: what integrating a distance may add to the error
+
 
 class Density:
     """A probability density p: never negative, with integral 1, and 0 past its mesh.
@@ -51,7 +53,7 @@ class Density:
         self.parameters = {**(landscape.parameters if landscape else {}), **(parameters or {})}
         self._survey = survey
         self._mass = Mass(law, tol, peaks, switches_of(landscape))
-        self.error = float(error + self._mass.error)
+        self.error = float(error + self._mass.error + _DISTANCES * tol)
 
     def __repr__(self) -> str:
         cells = self.law.geometry.cells

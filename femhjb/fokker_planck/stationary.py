@@ -25,6 +25,9 @@ from femhjb.fokker_planck.wells import Wells, find_wells
 
 __all__ = ["Potential", "doubts", "least_values", "lift", "masses_of", "solve_potential"]
 
+# High order in a steep cell magnifies errors at its upper end, and in 3D slows the iterative solver. That is
+# worth more in the bulk of the mass: how far above its least u that reaches, and the steepness in and past it.
+_STEEPEST = {1: (12, 20, 14), 2: (12, 24, 14), 3: (5, 16, 9)}
 _SMALLEST_FACTOR = 1e-6  # a smaller w is lost in the error of the solve, and is left for the next pass
 _MOST_PASSES = 25
 
@@ -79,7 +82,7 @@ def solve_potential(
     With ``prune``, wells that cannot hold any mass, and the passes to them, are left at the least action.
     Tails are followed down to a mass of ``rarest``, if that is below the tolerance.
     """
-    space, rarity = dynamics.space, min(-math.log(min(tolerance, rarest)), 25)
+    space, rarity = dynamics.space, -math.log(min(max(tolerance, 1e-11), rarest))
     values = least_action(dynamics) if guess is None else _levelled(dynamics, guess - guess.min())
     wells = find_wells(dynamics.edges.reshape(2, -1), values, 3.0)
     floors, passes = values[wells.floors[1:]], values[wells.passes]
@@ -92,7 +95,7 @@ def solve_potential(
         nodes = part.space.gather(space.dofs[:, cells])
         on_border = np.isin(nodes, space.dofs[:, ~active])
         found, resolved, balance = _settle(
-            part, values[nodes], np.flatnonzero(on_border), guess is None, tolerance
+            part, values[nodes], np.flatnonzero(on_border), guess is None, tolerance, rarity
         )
         beside_border = part.edges[:, on_border[part.edges].any(axis=0)]
         if found[beside_border].min(initial=np.inf) - found.min() > rarity - 3:
@@ -106,14 +109,9 @@ def solve_potential(
 def _resolves(dynamics: Dynamics, values: Array) -> Array:
     """Whether each cell can be solved at high order."""
     space, local = dynamics.space, values[dynamics.space.dofs]
-    limit = min(4 * space.degree, 28)
-    if (
-        space.dim == 3
-    ):  # steep cells slow the iterative solver, and are worth that only in the bulk of the mass
-        return steepness(dynamics, local) < np.minimum(
-            limit, np.where(local.min(axis=0) < values.min() + 5, 16, 9)
-        )
-    return steepness(dynamics, local) < limit
+    bulk, inner, outer = _STEEPEST[space.dim]
+    limit = np.where(local.min(axis=0) < values.min() + bulk, inner, outer)
+    return steepness(dynamics, local) < np.minimum(limit, 4 * space.degree)
 
 
 def _levelled(dynamics: Dynamics, values: Array) -> Array:
@@ -131,7 +129,7 @@ def _levelled(dynamics: Dynamics, values: Array) -> Array:
 
 
 def _settle(
-    dynamics: Dynamics, values: Array, border: Array, rough: bool, tolerance: float
+    dynamics: Dynamics, values: Array, border: Array, rough: bool, tolerance: float, rarity: float
 ) -> tuple[Array, Array, Balance]:
     """Make passes until u is found. Also returns which cells were resolved, and the last system."""
     space, dofs = dynamics.space, dynamics.space.dofs
@@ -154,7 +152,7 @@ def _settle(
         left = masses @ (
             resolved * np.minimum(0.1 * variation**2 + failed, 1) + 0.02 * abs(means - masses @ means)
         )
-        level = values[balance.wells.passes].max(initial=values.min()) + min(-math.log(tolerance), 25)
+        level = values[balance.wells.passes].max(initial=values.min()) + rarity
         unfinished = (values[abs(step) > 0.7 * LARGEST_GAIN] < level).any()
         if not (rough or unfinished) and left < tolerance:
             return values, resolved, balance

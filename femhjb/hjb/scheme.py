@@ -41,6 +41,7 @@ class Scheme:
         self._frozen: tuple[float, Hamiltonian] | None = None
         #: The pointwise solution behind the latest residual.
         self.relaxed: Relaxed
+        self._linear_test: Operator
 
     def hamiltonian(self, time: float = 0.0) -> Hamiltonian:
         """The Hamiltonian at the quadrature points."""
@@ -105,22 +106,21 @@ class Scheme:
         def linearise() -> System:
             # (tr(D)/d + κ) δt = (ρ + inertia) δv − b·∇δv − D:D²δv
             _, drift, diffusion = relaxed.response
+            self._linear_test = self._test(relaxed, self._gain(relaxed))
             change = Operator(
                 self.problem.discount + inertia,
                 -drift.reshape(-1, *shape),
                 -diffusion.reshape(*diffusion.shape[:-1], *shape),
             )
-            matrices = cell_matrices(space, (self._test(relaxed, self._gain(relaxed)), change))
+            matrices = cell_matrices(space, (self._linear_test, change))
             return System(space, np.add(matrices, flux, out=matrices), fixed)
 
         return residual, linearise
 
     def source_load(self, source: Array) -> Array:
-        """What the residual loses when the field with nodal values ``source`` is added to the running cost."""
-        samples = self.space.sample(source[self.space.dofs]).ravel()
-        return self.space.add_up(
-            cell_loads(self.space, self._test(self.relaxed, samples * self._gain(self.relaxed)))
-        )
+        """The load, for the latest Jacobian, of adding the field with nodal values ``source`` to the cost."""
+        samples, (value, gradient, _) = self.space.sample(source[self.space.dofs]), self._linear_test
+        return self.space.add_up(cell_loads(self.space, Operator(value * samples, gradient * samples)))
 
     def wall_load(self, values: Array) -> Array:
         """What the residual would gain if the cut-off boundary reflected."""
