@@ -1,0 +1,143 @@
+"""Linear systems, Newton's method and time steps."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from femhjb.fem import linear
+from femhjb.fem.assembly import Operator, cell_matrices, stiffness_matrices
+from femhjb.fem.geometry import Geometry
+from femhjb.fem.linear import LinearSolveError, System
+from femhjb.fem.newton import NewtonError, newton
+from femhjb.fem.space import Space
+from femhjb.fem.stepping import march, take_step
+
+
+def transport(space):
+    """The cell matrices of u + b·∇u − Δu, which are not symmetric."""
+    trial = Operator(1.0, 5 * np.cos(3 * space.points[::-1]))
+    return stiffness_matrices(space) + cell_matrices(space, (Operator(space.weights), trial))
+
+
+def error_of_solve(space, with_fixed, transposed, accuracy=1e-10):
+    matrices, fixed = transport(space), space.boundary_nodes if with_fixed else None
+    rows, columns = np.broadcast_arrays(space.dofs.T[:, :, None], space.dofs.T[:, None])
+    matrix = sparse.csr_array((matrices.ravel(), (rows.ravel(), columns.ravel())))
+    if with_fixed:
+        held = 1.0 * np.isin(np.arange(space.size), fixed)
+        matrix = sparse.diags_array(1 - held) @ matrix + sparse.diags_array(held)
+    exact = np.random.default_rng(0).normal(size=space.size)
+    load = (matrix.T if transposed else matrix) @ exact
+    found = System(space, matrices, fixed).solve(load, accuracy, transposed=transposed)
+    return abs(found - exact).mean()
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+@pytest.mark.parametrize("with_fixed", [False, True])
+class TestSystem:
+    @pytest.mark.parametrize(("dim", "degree"), [(1, 1), (1, 6), (2, 1), (2, 2), (2, 5), (3, 1), (3, 4)])
+    def test_a_factorisation_inverts_the_matrix(self, cube, dim, degree, with_fixed, transposed):
+        space = Space(Geometry(cube(dim, 2, seed=0)), degree)
+        assert error_of_solve(space, with_fixed, transposed) < 1e-10
+
+    @pytest.mark.parametrize("degree", [2, 4])
+    def test_the_iteration_alone_inverts_the_matrix(self, cube, monkeypatch, degree, with_fixed, transposed):
+        monkeypatch.setattr(linear, "_DIRECT_IN_3D", 0)
+        monkeypatch.setattr(linear, "_DIRECT_AS_LAST_RESORT", 0)
+        space = Space(Geometry(cube(3, 3, seed=0)), degree)
+        assert error_of_solve(space, with_fixed, transposed, 1e-6) < 1e-4
+
+    def test_a_large_system_is_solved_to_a_fine_accuracy(self, cube, monkeypatch, with_fixed, transposed):
+        monkeypatch.setattr(linear, "_DIRECT_IN_3D", 0)
+        assert error_of_solve(Space(Geometry(cube(3, 3, seed=0)), 3), with_fixed, transposed) < 1e-8
+
+
+@pytest.mark.parametrize("degree", [1, 3])
+@pytest.mark.parametrize("factor", [0.0, np.nan])
+def test_a_singular_or_undefined_matrix_is_an_error(cube, degree, factor):
+    space = Space(Geometry(cube(2, 2)), degree)
+    matrices = transport(space)
+    matrices[(space.dofs == 0).any(axis=0)] *= factor
+    with pytest.raises(LinearSolveError):
+        System(space, matrices).solve(np.ones(space.size))
+
+
+def test_an_undefined_load_is_an_error(cube):
+    space = Space(Geometry(cube(2, 2)), 2)
+    with pytest.raises(LinearSolveError, match="load"):
+        System(space, transport(space)).solve(np.full(space.size, np.nan))
+
+
+def square_roots(squares, built):
+    def equation(values):
+        def linearise():
+            built.append(values)
+            return SimpleNamespace(solve=lambda load, accuracy: load / (2 * values))
+
+        return values**2 - squares, linearise
+
+    return newton(equation, np.full(squares.size, 1.7), lambda step, _: abs(step).max(), 1e-12)
+
+
+def test_newton_meets_its_tolerance_and_reuses_jacobians():
+    squares, built = np.array([2.0, 3.0, 10.0]), []
+    root = square_roots(squares, built)
+    np.testing.assert_allclose(root.values, np.sqrt(squares), rtol=0, atol=1e-12)
+    assert len(built) < root.steps
+
+
+def test_newton_gives_up_where_there_is_no_root():
+    with pytest.raises(NewtonError):
+        square_roots(np.array([-1.0]), [])
+
+
+def riccati_stage(time, known, step, guess, jacobian):
+    """y′ = −2ty², which 1/(1 + t²) solves."""
+    return 2 * known / (1 + np.sqrt(1 + 8 * step * time * known)), None
+
+
+def test_steps_are_of_order_four():
+    def error(count):
+        values = np.ones(1)
+        for time in np.arange(count) / count:
+            values = take_step(riccati_stage, time, 1 / count, values, np.zeros(1), None).values
+        return abs(values[0] - 1 / 2)
+
+    assert np.log2(error(32) / error(64)) == pytest.approx(4, abs=0.1)
+
+
+def test_the_embedded_estimate_is_of_order_three_and_exceeds_the_error():
+    steps = [take_step(riccati_stage, 1.0, h, np.array([0.5]), np.zeros(1), None) for h in (0.02, 0.01)]
+    assert np.log2(steps[0].error / steps[1].error) == pytest.approx(3 + 1, abs=0.1)
+    assert all(abs(step.values - 1 / (1 + step.time**2)) < abs(step.error) for step in steps)
+
+
+def test_steps_damp_every_decaying_mode_and_wipe_out_stiff_ones():
+    rates = np.outer(np.geomspace(1e-2, 1e8, 60), np.exp(1j * np.linspace(np.pi / 2, np.pi, 10))).ravel()
+
+    def stage(time, known, step, guess, jacobian):
+        return known / (1 - step * rates), None
+
+    gains = abs(take_step(stage, 0.0, 1.0, np.ones_like(rates), rates, None).values)
+    assert gains.max() <= 1 + 1e-12 and gains[-10:].max() < 1e-6
+
+
+@pytest.mark.parametrize("tolerance", [1e-4, 1e-8])
+def test_marching_ends_on_each_stop_within_the_tolerance(tolerance):
+    steps = list(march(riccati_stage, np.ones(1), [0.3, 1, 5], lambda error, _: abs(error[0]), tolerance))
+    assert {0.3, 1, 5} <= {step.time for step in steps}
+    assert max(abs(step.values[0] - 1 / (1 + step.time**2)) for step in steps) < tolerance
+    assert len(steps) < 3 * tolerance ** (-1 / 4)
+
+
+def test_marching_stops_where_the_solution_blows_up():
+    def stage(time, known, step, guess, jacobian):
+        """y′ = y², which 1/(1 − t) solves."""
+        if 4 * step * known > 1:
+            raise NewtonError
+        return 2 * known / (1 + np.sqrt(1 - 4 * step * known)), None
+
+    with pytest.raises(NewtonError, match="blow up"):
+        list(march(stage, np.ones(1), [2], lambda error, values: abs(error / values)[0], 1e-4))

@@ -1,0 +1,70 @@
+"""The shape of the package: imports point down the layers, and each module says what it is and offers."""
+
+import ast
+from graphlib import TopologicalSorter
+from pathlib import Path
+
+import femhjb
+
+LAYERS = [
+    {"errors", "arrays", "atomic", "points", "progress"},
+    {"fem", "problems", "landscapes"},
+    {"output"},
+    {"hjb", "fokker_planck", "paths"},
+    {"adaptive"},
+    {"solver", "solution", "density", "storage", "evaluation", "views"},
+    {"studies"},
+    {"__init__"},
+    {"cli"},
+    {"__main__"},
+]
+HEIGHTS = {part: height for height, layer in enumerate(LAYERS) for part in layer}
+ROOT = Path(femhjb.__file__).parent
+TREES = {
+    ".".join(path.relative_to(ROOT.parent).with_suffix("").parts).removesuffix(".__init__"): ast.parse(
+        path.read_text(encoding="utf-8")
+    )
+    for path in ROOT.rglob("*.py")
+}
+
+
+def height(module):
+    return HEIGHTS[f"{module}.__init__".split(".")[1]]
+
+
+def imported(nodes):
+    """The package's modules that these statements import."""
+    for node in nodes:
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names if alias.name in TREES)
+        elif isinstance(node, ast.ImportFrom) and node.module in TREES:
+            names = (f"{node.module}.{alias.name}" for alias in node.names)
+            yield from (name if name in TREES else node.module for name in names)
+
+
+def test_no_import_points_up_even_inside_a_function():
+    pairs = [(module, target) for module, tree in TREES.items() for target in imported(ast.walk(tree))]
+    assert pairs
+    assert [(module, target) for module, target in pairs if height(target) > height(module)] == []
+
+
+def test_imports_at_the_top_of_modules_form_no_cycle():
+    graph = {module: set(imported(tree.body)) for module, tree in TREES.items()}
+    assert set(TopologicalSorter(graph).static_order()) == set(TREES)
+
+
+def test_imports_are_absolute():
+    nodes = [(module, node) for module, tree in TREES.items() for node in ast.walk(tree)]
+    assert [module for module, node in nodes if isinstance(node, ast.ImportFrom) and node.level] == []
+
+
+def test_every_module_has_a_docstring():
+    assert [module for module, tree in TREES.items() if not ast.get_docstring(tree)] == []
+
+
+def test_every_module_with_code_lists_its_exports():
+    def lists_exports(tree):
+        return any(ast.unparse(node).startswith("__all__") for node in tree.body)
+
+    unlisted = [module for module, tree in TREES.items() if len(tree.body) > 1 and not lists_exports(tree)]
+    assert set(unlisted) <= {"femhjb.__main__"}
