@@ -11,9 +11,9 @@ from scipy.spatial import KDTree
 from femhjb.arrays import Array
 from femhjb.errors import InputError
 from femhjb.fem.quadrature import barycentric
-from femhjb.problems.averaging import settled_coefficients
 from femhjb.problems.base import Hamiltonian, Problem, Response
-from femhjb.problems.control_sets import Actions, control_names
+from femhjb.problems.controls.averaging import settled_coefficients
+from femhjb.problems.controls.sets import Actions, control_names
 from femhjb.problems.fixed_policy import (
     Feedback,
     FixedPolicy,

@@ -24,7 +24,7 @@ from femhjb.hjb.scheme import Scheme
 from femhjb.hjb.value import Timeline, ValueFunction
 from femhjb.output.archive import Archive, opened, write_archive
 from femhjb.problems.base import Problem
-from femhjb.problems.control_sets import Actions, control_names
+from femhjb.problems.controls.sets import Actions, control_names
 from femhjb.problems.files import as_plain, from_table
 from femhjb.problems.fixed_policy import FixedPolicy, Model, controls_of, temperature_control
 from femhjb.problems.functions import Function

@@ -11,7 +11,7 @@ from scipy import integrate, optimize, special
 
 from femhjb.errors import InputError
 from femhjb.problems.control import Actions, ControlProblem
-from femhjb.problems.exponential import soft_minimum
+from femhjb.problems.controls.exponential import soft_minimum
 
 LINE, HALF_LINE = (-math.inf, math.inf), (0, math.inf)
 X, P, Z = np.array([-0.7, 0.0, 0.45]), np.array([0.8, -0.3, -1.4]), np.array([0.5, 0.0, 1.2])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 from femhjb.errors import InputError
-from femhjb.problems.exponential import exponential_policy, soft_minimum
+from femhjb.problems.controls.exponential import exponential_policy, soft_minimum
 
 
 def exact(slope, low, high, exploration):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special
 
 from femhjb.errors import InputError
-from femhjb.problems.formula_operations import DEFINITIONS, OPERATIONS
+from femhjb.problems.formulas.operations import DEFINITIONS, OPERATIONS
 from femhjb.problems.functions import as_function, require_finite
 
 POINTS = np.random.default_rng(0).uniform(-2, 2, (2, 200))

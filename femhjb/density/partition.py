@@ -13,10 +13,10 @@ from femhjb.errors import ConvergenceError, InputError
 from femhjb.fem.cubature import Integrand, integrate
 from femhjb.fem.geometry import Geometry
 from femhjb.fem.leaves import Leaves, Peaks
-from femhjb.problems.descent import sphere_minima
 from femhjb.problems.functions import Function, require_finite
 from femhjb.problems.survey import Survey
 from femhjb.problems.survey import survey as make_survey
+from femhjb.problems.survey.descent import sphere_minima
 
 __all__ = ["Partition", "no_gibbs_law"]
 

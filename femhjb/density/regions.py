@@ -9,7 +9,7 @@ import numpy as np
 from femhjb.arrays import Array
 from femhjb.density.mass import HUGE
 from femhjb.fem.leaves import Leaves, inset, jumps
-from femhjb.problems.formula_text import parse
+from femhjb.problems.formulas.text import parse
 from femhjb.problems.functions import Function, as_function
 from femhjb.problems.validation import COORDINATES
 

@@ -6,9 +6,9 @@ from typing import Any, Self
 
 from femhjb.arrays import Array
 from femhjb.errors import InputError
-from femhjb.problems.control_sets import Actions, ControlSet, control_names, control_set
+from femhjb.problems.controls.hamiltonian import Coefficients, ControlHamiltonian
+from femhjb.problems.controls.sets import Actions, ControlSet, control_names, control_set
 from femhjb.problems.functions import Function, as_function
-from femhjb.problems.hamiltonian import Coefficients, ControlHamiltonian
 from femhjb.problems.validation import named_parameters, number, quoted, replaced
 
 __all__ = ["Actions", "ControlProblem"]

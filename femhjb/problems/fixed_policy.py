@@ -12,7 +12,7 @@ from femhjb.arrays import Array, Selection
 from femhjb.errors import InputError
 from femhjb.problems.base import Problem, Response
 from femhjb.problems.control import ControlProblem
-from femhjb.problems.control_sets import ControlSet, Interval, contains, control_names
+from femhjb.problems.controls.sets import ControlSet, Interval, contains, control_names
 from femhjb.problems.functions import Function, as_function, require_finite
 from femhjb.problems.policies import PointMass, Policy
 from femhjb.problems.temperature import TemperatureControl

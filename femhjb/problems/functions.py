@@ -11,7 +11,7 @@ from femhjb.arrays import Array
 from femhjb.errors import InputError
 from femhjb.problems.callables import Callback, as_callback, probes
 from femhjb.problems.differences import differences
-from femhjb.problems.formula import Formula, sympy_as_text
+from femhjb.problems.formulas.formula import Formula, sympy_as_text
 from femhjb.problems.validation import COORDINATES, described, integer, named_parameters, number, quoted
 
 __all__ = ["Function", "as_function", "require_finite"]

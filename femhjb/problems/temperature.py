@@ -13,7 +13,7 @@ import numpy as np
 
 from femhjb.arrays import Array, Selection
 from femhjb.problems.base import Response
-from femhjb.problems.exponential import exponential_policy, soft_minimum
+from femhjb.problems.controls.exponential import exponential_policy, soft_minimum
 from femhjb.problems.functions import Function, as_function, require_finite
 from femhjb.problems.policies import Policy
 from femhjb.problems.validation import interval, named_parameters, number, replaced

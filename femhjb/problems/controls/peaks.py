@@ -12,9 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from femhjb.arrays import Array
-from femhjb.problems.control_sets import Interval
-from femhjb.problems.panels import CUTOFF, Energy, Panels, Peaks
-from femhjb.problems.terms import Terms
+from femhjb.problems.controls.panels import CUTOFF, Energy, Panels, Peaks
+from femhjb.problems.controls.sets import Interval
+from femhjb.problems.controls.terms import Terms
 
 __all__ = ["Grid", "find_peaks", "scan_grid"]
 

@@ -8,7 +8,8 @@ from scipy.spatial import KDTree
 
 from femhjb.arrays import Array
 from femhjb.errors import InputError
-from femhjb.problems.descent import (
+from femhjb.problems.functions import Function, require_finite
+from femhjb.problems.survey.descent import (
     descend,
     directions,
     grid_minima,
@@ -18,7 +19,6 @@ from femhjb.problems.descent import (
     sphere_minima,
     star,
 )
-from femhjb.problems.functions import Function, require_finite
 
 __all__ = ["Survey", "survey"]
 

@@ -7,13 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from femhjb.arrays import Array, Selection
-from femhjb.problems.control_sets import Interval
-from femhjb.problems.exponential import exponential_policy, soft_minimum
-from femhjb.problems.gaussian import gaussian_policy, soft_parabola
-from femhjb.problems.panels import Energy, Integrand, PanelPolicy, Peaks, integrate
-from femhjb.problems.peaks import Grid, find_peaks, scan_grid
-from femhjb.problems.policies import PointMass, Policy
-from femhjb.problems.terms import (
+from femhjb.problems.controls.exponential import exponential_policy, soft_minimum
+from femhjb.problems.controls.gaussian import gaussian_policy, soft_parabola
+from femhjb.problems.controls.panels import Energy, Integrand, PanelPolicy, Peaks, integrate
+from femhjb.problems.controls.peaks import Grid, find_peaks, scan_grid
+from femhjb.problems.controls.sets import Interval
+from femhjb.problems.controls.terms import (
     Integral,
     Parabola,
     Terms,
@@ -22,6 +21,7 @@ from femhjb.problems.terms import (
     is_quadratic,
     weighted_sum,
 )
+from femhjb.problems.policies import PointMass, Policy
 
 __all__ = ["NumericalIntegral", "QuadraticIntegral", "line_integral"]
 

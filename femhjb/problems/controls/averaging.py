@@ -9,7 +9,7 @@ import numpy as np
 from femhjb.arrays import Array
 from femhjb.errors import ConvergenceError
 from femhjb.problems.base import Response
-from femhjb.problems.control_sets import Interval
+from femhjb.problems.controls.sets import Interval
 from femhjb.problems.fixed_policy import Model, mean_coefficients
 from femhjb.problems.policies import Policy
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from femhjb.errors import InputError
-from femhjb.problems.formula_operations import CONDITIONS, CONSTANTS, DEFINITIONS, OPERATIONS
-from femhjb.problems.formula_text import DECIMAL_COMMA, MAX_NESTING, MAX_TERMS, TOO_LARGE
+from femhjb.problems.formulas.operations import CONDITIONS, CONSTANTS, DEFINITIONS, OPERATIONS
+from femhjb.problems.formulas.text import DECIMAL_COMMA, MAX_NESTING, MAX_TERMS, TOO_LARGE
 
 __all__ = ["Graph", "Node", "Term", "ancestors"]
 

@@ -14,8 +14,8 @@ import numpy as np
 from scipy.special import erfcx
 
 from femhjb.arrays import Array
-from femhjb.problems.control_sets import Interval
-from femhjb.problems.panels import CUTOFF, Energy, PanelPolicy, Panels, Peaks, integrate
+from femhjb.problems.controls.panels import CUTOFF, Energy, PanelPolicy, Panels, Peaks, integrate
+from femhjb.problems.controls.sets import Interval
 from femhjb.problems.policies import Moments, PointMass, Policy
 
 __all__ = ["gaussian_policy", "soft_parabola"]

@@ -13,14 +13,14 @@ import numpy as np
 
 from femhjb.arrays import Array, Selection
 from femhjb.errors import InputError
-from femhjb.problems.actions import ActionSum
 from femhjb.problems.base import Response
-from femhjb.problems.control_sets import Actions, ControlSet, contains, control_names, typical_control
+from femhjb.problems.controls.actions import ActionSum
+from femhjb.problems.controls.one_control import line_integral
+from femhjb.problems.controls.sets import Actions, ControlSet, contains, control_names, typical_control
+from femhjb.problems.controls.terms import Integral, Terms
+from femhjb.problems.controls.two_controls import box_integral
 from femhjb.problems.functions import Function
-from femhjb.problems.one_control import line_integral
 from femhjb.problems.policies import PointMass, Policy
-from femhjb.problems.terms import Integral, Terms
-from femhjb.problems.two_controls import box_integral
 from femhjb.problems.validation import COORDINATES, described, quoted
 
 __all__ = ["Coefficients", "ControlHamiltonian"]

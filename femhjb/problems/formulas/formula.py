@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from femhjb.arrays import Array
-from femhjb.problems.formula_graph import Graph, Node, Term, ancestors
-from femhjb.problems.formula_operations import OPERATIONS
-from femhjb.problems.formula_text import parse
+from femhjb.problems.formulas.graph import Graph, Node, Term, ancestors
+from femhjb.problems.formulas.operations import OPERATIONS
+from femhjb.problems.formulas.text import parse
 from femhjb.problems.validation import COORDINATES
 
 __all__ = ["Formula", "sympy_as_text"]

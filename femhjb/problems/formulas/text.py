@@ -11,7 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from femhjb.errors import InputError
-from femhjb.problems.formula_operations import ALIASES, CONSTANTS, FUNCTIONS
+from femhjb.problems.formulas.operations import ALIASES, CONSTANTS, FUNCTIONS
 from femhjb.problems.validation import VARIABLES, quoted, suggestion
 
 __all__ = ["DECIMAL_COMMA", "MAX_NESTING", "MAX_TERMS", "TOO_LARGE", "parse"]

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import entr
 
 from femhjb.arrays import Array, Selection
+from femhjb.problems.controls.terms import Integral, Terms, weighted_sum
 from femhjb.problems.policies import Moments, Policy, weighted_moments
-from femhjb.problems.terms import Integral, Terms, weighted_sum
 
 __all__ = ["ActionSum"]
 

@@ -12,7 +12,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from femhjb.arrays import Array, Selection
-from femhjb.problems.control_sets import Interval
+from femhjb.problems.controls.sets import Interval
 from femhjb.problems.policies import Policy
 
 __all__ = [

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from femhjb.arrays import Array, Selection
-from femhjb.problems.control_sets import Interval
+from femhjb.problems.controls.sets import Interval
 from femhjb.problems.policies import Moments, Policy
 
 __all__ = ["CUTOFF", "Energy", "Integrand", "PanelPolicy", "Panels", "Peaks", "integrate"]

@@ -1,0 +1,1 @@
+"""The formula language: text is parsed to a graph of operations, which NumPy evaluates."""
