@@ -79,17 +79,9 @@ class Solution:
         self._densities: dict[float, Density] = {}
 
     def __repr__(self) -> str:
-        place = "on the given mesh"
-        if self.center is not None:
-            place = f"within {self.radius:.3g} of ({', '.join(f'{x:.4g}' for x in self.center)})"
-        promise = "no tolerance enforced" if self.tol is None else f"tol {self.tol:g}"
-        return (
-            f"Solution of {self.problem!r}\n"
-            f"  holds {place}\n"
-            f"  error {self.error:.1e} ({promise})\n"
-            f"  {self.unknowns:,} unknowns of degree {self.degree} on {self.level.geometry.cells:,} cells, "
-            f"found in {sum(round_.seconds for round_ in self.history):.2g} s"
-        )
+        from femhjb.views import solution_text
+
+        return solution_text(self)
 
     def _repr_html_(self) -> str:
         from femhjb.views import solution_html
@@ -280,8 +272,8 @@ class Solution:
             raise InputError(f"A process that stops at the boundary has no {subject}. Leave exit_value out.")
         if (pieces := self.level.geometry.pieces) > 1:
             raise InputError(
-                f"The mesh has {pieces} separate pieces, between which the process cannot move, so there is no "
-                f"one {subject}. Solve on each piece alone."
+                f"The mesh has {pieces} separate pieces, between which the process cannot move, so there is "
+                f"no one {subject}. Solve on each piece alone."
             )
 
     def _working_level(self) -> Level:
@@ -338,7 +330,8 @@ class Solution:
             if self.center is not None:
                 remedy = (
                     f"It holds within {self.radius:.4g} of {self.center.round(6).tolist()}. "
-                    f"Solve with radius={1.001 * np.linalg.norm(points, axis=0).max():.4g} to cover these points."
+                    f"Solve with radius={1.001 * np.linalg.norm(points, axis=0).max():.4g} "
+                    "to cover these points."
                 )
             raise InputError(f"The solution does not hold at {place}. {remedy}")
         return points, cells, single

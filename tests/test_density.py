@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import integrate, optimize, stats
 
-from femhjb.density import Density, gibbs, mass_radius
+from femhjb.density import Density, gibbs
 from femhjb.errors import ConvergenceError, InputError
 from femhjb.fem.geometry import Geometry
 from femhjb.fem.meshes import add_shell, subdivided_ball
@@ -184,13 +184,6 @@ def test_results_do_not_depend_on_the_order_of_calls():
     assert first.nearest_gibbs() == second.nearest_gibbs()
     assert first.tv_to_gibbs(3) == second.tv_to_gibbs(3)
     assert first.expectation("x**2") == second.expectation("x**2")
-
-
-@pytest.mark.parametrize("dim", [1, 2, 3])
-@pytest.mark.parametrize("share", [1e-2, 1e-7])
-def test_mass_radius_errs_high_but_not_far(dim, share):
-    exact = math.sqrt(stats.chi2.isf(share, dim))
-    assert exact <= mass_radius(normal(dim, tol=1e-3).law, np.zeros(dim), share) <= 1.3 * exact
 
 
 def test_bad_questions_are_refused():

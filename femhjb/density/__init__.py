@@ -2,7 +2,6 @@
 
 from femhjb.density.density import Density
 from femhjb.density.gibbs import gibbs, gibbs_density
-from femhjb.density.mass import mass_radius
 from femhjb.density.nearest import NearestGibbs
 
-__all__ = ["Density", "NearestGibbs", "gibbs", "gibbs_density", "mass_radius"]
+__all__ = ["Density", "NearestGibbs", "gibbs", "gibbs_density"]

@@ -15,7 +15,7 @@ from femhjb.fem.leaves import Field, Leaves, Peaks, inset
 from femhjb.fem.quadrature import barycentric
 from femhjb.problems.functions import Function
 
-__all__ = ["HUGE", "Mass", "mass_radius", "switches_of"]
+__all__ = ["HUGE", "Mass", "switches_of"]
 
 HUGE = 1e100
 """Stands for an infinite logarithm, so that differences and fits stay numbers."""
@@ -81,21 +81,6 @@ class Mass:
         points = (geometry.corners.sum(axis=1)[:, cell] - geometry.corners[:, facet, cell]) / geometry.dim
         sizes = np.exp(self.log(points[:, None], cell)) * abs(field(points[:, None], cell))
         return float(0.03 * sizes.mean() * geometry.volumes.sum())
-
-
-def mass_radius(law: Law, center: Array, share: float) -> float:
-    """A radius about ``center`` outside which lies at most ``share`` of the mass. Rough, erring high."""
-    cells = Leaves.of(law.geometry.corners, 1.0)
-    leaves = cells.sampling(lambda x, c: np.fmax(law.log(x, c), -HUGE)).uncover(lambda log: log, share)
-    masses = (
-        np.exp(leaves.samples[0] - leaves.samples[0].max()) * leaves.rule.weights[0][:, None] * leaves.volumes
-    )
-    (radii,) = leaves.evaluate([lambda x, _: np.linalg.norm(x - center[:, None, None], axis=0)])
-    reach = radii.max()
-    # Each point's mass is moved outward by about the spacing of the points.
-    bins = ((radii + leaves.balls[1] / leaves.rule.order) * (1000 / reach)).astype(int)
-    outside = np.bincount(bins.ravel(), masses.ravel())[::-1].cumsum()
-    return float(reach * min(1, np.count_nonzero(outside > share * outside[-1] / 2) / 1000))
 
 
 def switches_of(*functions: Function | None) -> Field | None:

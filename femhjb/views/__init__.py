@@ -2,7 +2,7 @@
 
 from femhjb.views.export import export_density, export_solution
 from femhjb.views.plot import plot_density, plot_solution
-from femhjb.views.summary import density_html, solution_html
+from femhjb.views.summary import density_html, solution_html, solution_text
 
 __all__ = [
     "density_html",
@@ -11,4 +11,5 @@ __all__ = [
     "plot_density",
     "plot_solution",
     "solution_html",
+    "solution_text",
 ]

@@ -8,7 +8,7 @@ from femhjb.density import Density
 from femhjb.problems.temperature import TemperatureControl
 from femhjb.solution import Solution
 
-__all__ = ["density_html", "density_title", "solution_html", "solution_title"]
+__all__ = ["density_html", "density_title", "solution_html", "solution_text", "solution_title"]
 
 
 def solution_title(solution: Solution) -> str:
@@ -33,16 +33,14 @@ def solution_html(solution: Solution) -> str:
     arguments = {
         name: value for name, value in solution.problem.arguments().items() if value not in (None, {})
     }
-    promise = "no tolerance enforced" if solution.tol is None else f"tol {solution.tol:g}"
-    facts = {
-        "holds": _place(solution),
-        "error": f"{solution.error:.1e} ({promise})",
-        "unknowns": f"{solution.unknowns:,} of degree {solution.degree} on {solution.mesh.nelements:,} cells",
-        "time": f"{sum(step.seconds for step in solution.history):.2g} s",
-    }
-    return _table(
-        f"Solution of a {type(solution.problem).__name__} in {solution.problem.dim}D", arguments | facts
-    )
+    kind = f"{type(solution.problem).__name__} in {solution.problem.dim}D"
+    return _table(f"Solution of a {kind}", arguments | _facts(solution))
+
+
+def solution_text(solution: Solution) -> str:
+    """The problem, the accuracy and the work done, in four lines."""
+    lines = "Solution of {problem!r}\n  holds {holds}\n  error {error}\n  {size}, found in {time}"
+    return lines.format(problem=solution.problem, **_facts(solution))
 
 
 def density_html(density: Density) -> str:
@@ -54,6 +52,17 @@ def density_html(density: Density) -> str:
         "error": f"{density.error:.1e} in total variation (tol {density.tol:g})",
     }
     return _table(f"Density in {density.dim}D", rows)
+
+
+def _facts(solution: Solution) -> dict[str, str]:
+    promise = "no tolerance enforced" if solution.tol is None else f"tol {solution.tol:g}"
+    cells = solution.mesh.nelements
+    return {
+        "holds": _place(solution),
+        "error": f"{solution.error:.1e} ({promise})",
+        "size": f"{solution.unknowns:,} unknowns of degree {solution.degree} on {cells:,} cells",
+        "time": f"{sum(step.seconds for step in solution.history):.2g} s",
+    }
 
 
 def _place(result: Solution | Density) -> str:
