@@ -93,3 +93,10 @@ def test_bad_input_is_refused(changes):
 def test_a_negative_temperature_is_refused():
     with pytest.raises(femhjb.InputError, match="beta"):
         PowerLaw(-1, 0.5)
+
+
+def test_an_evaluated_policy_is_a_schedule():
+    held = femhjb.evaluate(femhjb.TemperatureControl("k*x**2/2", parameters={"k": 1}), "0.5")
+    run = anneal("k*x**2/2", [0.0], held, steps=60, step_size=0.05, paths=4000, seed=0)
+    exact = 0.5 * (1 - np.exp(-2 * 3)) / 2
+    assert abs(run.mean_landscape[-1] - exact) < 4 * run.standard_error[-1]

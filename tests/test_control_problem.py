@@ -131,3 +131,10 @@ def test_a_coefficient_that_is_not_finite_is_named_with_its_place(changes, messa
 def test_a_control_outside_the_set_is_refused():
     with pytest.raises(InputError, match="x = -1, u = 3"):
         ControlProblem(**PLAIN).hamiltonian(POINTS[:1]).under(np.array([[1.0, 3.0]]))
+
+
+def test_only_a_default_discount_follows_the_horizon():
+    endless = ControlProblem(drift=["u"], volatility=1, cost="x**2", controls=(-1, 1))
+    finite = endless.replace(exploration=0.5).replace(horizon=2)
+    assert (endless.discount, finite.discount, finite.replace(horizon=None).discount) == (1, 0, 1)
+    assert endless.replace(discount=1).replace(horizon=2).discount == 1

@@ -229,3 +229,23 @@ def test_a_value_that_is_not_finite_is_returned_and_can_be_placed():
     values = read("log(x) + y")(points)
     with pytest.raises(InputError, match=r"f is not finite at x = -2, y = 0\.5"):
         require_finite(values, points, "f")
+
+
+@pytest.mark.parametrize(
+    ("text", "truth"),
+    [
+        ("And(x > 0, y < 1, x < y)", (x > 0) & (y < 1) & (x < y)),
+        ("sympy.Or(x > 1, Not(y > 0))", (x > 1) | (y <= 0)),
+        ("Piecewise((x, And(x > 0, y > 0)), (0, True))", x * ((x > 0) & (y > 0))),
+    ],
+)
+def test_logic_may_be_written_as_functions(text, truth):
+    assert_array_equal(as_function(text, name="f", dim=2)(POINTS), truth)
+
+
+@pytest.mark.parametrize(
+    "text", ["And(x, y)", "And(x > 0,1, y > 0)", "x > 0 And (y > 0)", "Not(x > 0, y > 0)"]
+)
+def test_doubtful_logic_is_refused(text):
+    with pytest.raises(InputError):
+        as_function(text, name="f", dim=2)

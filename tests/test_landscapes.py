@@ -36,3 +36,9 @@ def test_a_grid_finds_the_same_wells_and_nothing_lower(name):
 def test_a_landscape_pickles_and_is_stored_as_plain_text():
     assert pickle.loads(pickle.dumps(landscapes.himmelblau)).minima.shape == (4, 2)
     assert type(TemperatureControl(landscapes.himmelblau).arguments()["landscape"]) is str
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_a_name_in_quotes_is_pointed_to_its_landscape(name):
+    with pytest.raises(ValueError, match=f"femhjb.landscapes.{name}"):
+        TemperatureControl(name)

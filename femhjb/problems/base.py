@@ -92,4 +92,4 @@ class Problem(Protocol):
         """A copy with other constructor arguments or named parameters."""
 
     def arguments(self) -> dict[str, Any]:
-        """The constructor's arguments as plain data (text, numbers, lists, dicts); callables stay as they are."""
+        """The constructor's arguments as plain data: text, numbers, lists and dicts, or else callables."""

@@ -49,6 +49,7 @@ class ControlProblem:
     terminal: Function | None
     exit_value: Function | None
     _parameters: dict[str, float]
+    _given_discount: float | None
 
     def __init__(
         self,
@@ -92,15 +93,17 @@ class ControlProblem:
                 for row in _volatility_rows(volatility, len(drift))
             ),
         )
+        rate = _discount(discount, horizon)
         vars(self).update(
             coefficients=coefficients,
             controls=controls,
-            discount=_discount(discount, horizon),
+            discount=rate,
             exploration=number("exploration", exploration, non_negative=True),
             horizon=horizon,
             terminal=None if horizon is None else function("terminal", 0 if terminal is None else terminal),
             exit_value=None if exit_value is None else function("exit_value", exit_value),
             _parameters=parameters,
+            _given_discount=None if discount is None else rate,
         )
 
     @property
@@ -145,8 +148,9 @@ class ControlProblem:
         """A copy with other constructor arguments or named parameters.
 
         A ``cost`` replaces a ``reward`` and the reverse, and ``horizon=None`` drops ``terminal``.
+        A ``discount`` that was never given takes the default for the new ``horizon``.
         """
-        arguments = dict.fromkeys(_ARGUMENTS) | self.arguments()
+        arguments = dict.fromkeys(_ARGUMENTS) | self.arguments() | {"discount": self._given_discount}
         if "cost" in changes or "reward" in changes:
             arguments.update(cost=None, reward=None)
         if changes.get("horizon", self.horizon) is None:

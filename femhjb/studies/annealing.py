@@ -9,8 +9,8 @@ import numpy as np
 from femhjb.arrays import Array
 from femhjb.errors import ConvergenceError, InputError
 from femhjb.paths.stepping import MOST_STEPS, Stepper, Swarm, euler_step, generator, starting_points
+from femhjb.problems.fixed_policy import temperature_control
 from femhjb.problems.functions import Function, as_function, require_finite
-from femhjb.problems.temperature import TemperatureControl
 from femhjb.problems.validation import COORDINATES, described, integer, number, quoted
 from femhjb.solution import Solution
 
@@ -102,8 +102,8 @@ def anneal(
         landscape: The function f. A formula may use the named parameters of a solution's problem.
         start: One point, or ``(paths, dim)`` of them.
         schedule: `Constant`, `PowerLaw` or `ReplicaExchange`, which take Euler steps of exactly
-            ``step_size``; or the solution of a `TemperatureControl`. That covers each ``step_size`` in two
-            or more steps, which shrink where it is hot, and each of which is a gradient call.
+            ``step_size``; or a solution of a `TemperatureControl`, from `solve` or `evaluate`. That covers
+            each ``step_size`` in two or more steps, which shrink where it is hot. Each is a gradient call.
         seed: A whole number or a NumPy generator, which fixes the result.
 
     Raises:
@@ -113,7 +113,7 @@ def anneal(
     step_size, rng = number("step_size", step_size, positive=True), generator(seed)
     if isinstance(schedule, _Schedule):
         function = _landscape(landscape, start, paths)
-    elif isinstance(schedule, Solution) and isinstance(problem := schedule.problem, TemperatureControl):
+    elif isinstance(schedule, Solution) and (problem := temperature_control(schedule.problem)):
         own = {} if isinstance(landscape, Function) else problem.parameters
         function = as_function(landscape, name="landscape", dim=problem.dim, parameters=own)
     else:

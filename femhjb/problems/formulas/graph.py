@@ -147,7 +147,7 @@ class Graph:
         return logs[root]
 
     def rule(self, rule: str, arguments: Iterable[Term], result: Term = math.nan) -> Term:
-        """One of the rules in ``formula_operations``, for these arguments."""
+        """One of the rules in ``operations``, for these arguments."""
         return self.read(_rule_tree(rule), dict(zip("abc", arguments, strict=False), r=result, **CONSTANTS))
 
     def read(self, tree: ast.expr, names: Mapping[str, Term], depth: int = 0) -> Term:

@@ -127,6 +127,9 @@ ALIASES = {
     "rational": "divide",
     "eq": "equal",
     "ne": "not_equal",
+    "and": "logical_and",
+    "or": "logical_or",
+    "not": "logical_not",
 } | {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
 
 FUNCTIONS = frozenset({*OPERATIONS, *ALIASES, *(name for name, _ in DEFINITIONS), "piecewise"})

@@ -168,6 +168,10 @@ class _Reader:
         return kind
 
     def _unknown(self, name: str) -> str:
+        from femhjb import landscapes  # which are formulas themselves
+
+        if name.islower() and name in landscapes.__all__:
+            return f"{name} is a named landscape. Pass femhjb.landscapes.{name}, without quotes."
         variables, values = ", ".join(self.variables), {*self.variables, *self.parameters, "pi"}
         products = [a for a in sorted(values) if name.startswith(a) and name[len(a) :] in values | FUNCTIONS]
         if name in VARIABLES:
@@ -202,7 +206,9 @@ class _Reader:
     def _check_comma(self) -> None:
         """Refuse a comma that may be a decimal one, where the count of arguments would not give it away."""
         bracket, around = self.brackets[-1], self.text[self.start - 1 : self.start + 2]
-        doubtful = bracket.function == "log" or (bracket.function in ("min", "max") and bracket.spaced)
+        doubtful = bracket.function in ("log", "logical_and", "logical_or") or (
+            bracket.function in ("min", "max") and bracket.spaced
+        )
         if len(self.brackets) == 1 or (doubtful and re.match(r"\d,\d", around)):
             raise self._error("a comma is out of place", f"{DECIMAL_COMMA} Put a space between arguments.")
         bracket.spaced |= around.endswith(" ")
