@@ -1,6 +1,7 @@
 """Sweeps: their rows, their store, and their workers."""
 
 import functools
+import importlib
 import os
 import subprocess
 import sys
@@ -165,6 +166,28 @@ def test_local_workers_share_the_rows_and_one_may_die(tmp_path, two_cores):
     )
     assert [row["threads"] for row in rows] == [1] * 3 and len({row["pid"] for row in rows}) == 2
     assert lines[-1] == "sweep: 3 of 3 rows" and threadpool_info()[: len(before)] == before
+
+
+def test_a_worker_serves_the_next_sweep_unless_a_module_was_reloaded(tmp_path, two_cores, monkeypatch):
+    (source := tmp_path / "edited.py").write_text("def answer(): return 1")
+    monkeypatch.syspath_prepend(tmp_path)
+    module, caller = importlib.import_module("edited"), os.getpid()
+
+    def from_worker(flag):
+        def measure(solution):
+            deadline = time.monotonic() + 60
+            while os.getpid() == caller and not flag.exists() and time.monotonic() < deadline:
+                time.sleep(0.02)
+            flag.touch()
+            return os.getpid(), module.answer()
+
+        rows = sweep(PROBLEM, k=[1, 2], measure=measure)
+        return next(row["measure"] for row in rows if row["measure"][0] != caller)
+
+    assert from_worker(tmp_path / "first") == from_worker(tmp_path / "second")
+    source.write_text("def answer(): return 22")
+    importlib.reload(module)
+    assert from_worker(tmp_path / "third")[1] == 22
 
 
 def test_work_that_cannot_travel_is_done_by_the_caller(two_cores):

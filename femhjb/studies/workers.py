@@ -3,11 +3,14 @@
 import contextlib
 import os
 import signal
+import sys
 import threading
 import time
 from collections import deque
 from collections.abc import Callable, Mapping
-from typing import Any
+from functools import partial
+from importlib.machinery import ModuleSpec
+from typing import Any, ClassVar, Self
 
 import psutil
 from threadpoolctl import threadpool_limits
@@ -19,6 +22,7 @@ Deliver = Callable[[int, Any], None]
 """Takes a job's number and its result or, if the job was lost, an exception."""
 
 _WORTHWHILE = 1.0  # seconds of waiting work that repay the start of one more process
+_REST = 20.0  # seconds for which an idle process waits for the next sweep
 _ATTEMPTS = 2
 _ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
@@ -49,6 +53,7 @@ def run_here(jobs: Jobs, deliver: Deliver) -> None:
     """The caller starts on the jobs at once. If they take long, a process on each other core joins in.
 
     So quick jobs never wait for a process to start, and jobs that cannot travel to one still get done.
+    A process that is resting after earlier jobs joins in at once.
     """
     import loky
 
@@ -92,25 +97,30 @@ class _Crew:
 
     def assist(self, rank: int) -> None:
         """Join in as that helper, counted from 1, once the jobs that wait seem to be worth it."""
-        started, backlog = time.monotonic(), -1.0
-        while backlog < rank * _WORTHWHILE:
+        started, backlog, process = time.monotonic(), -1.0, _Process.woken()
+        while not process and backlog < rank * _WORTHWHILE:
             if self._over.wait(_WORTHWHILE / 5):
                 return
             waiting = len(self._waiting)
             backlog = (time.monotonic() - started) * waiting / max(len(self._jobs) - waiting, 1)
         # If no process starts, or a job or its result cannot be sent, the rest is left to the caller.
-        with contextlib.suppress(Exception), contextlib.closing(_Process(self._over)) as process:
-            process.call(callable, self._jobs[self._waiting[0]])  # imports what the jobs need
-            while not self._over.is_set():
-                with self._change:
-                    number = self._waiting.popleft()
-                    self._away += 1
+        with contextlib.suppress(Exception), process or _Process() as process:
+            # This imports what the jobs need, while the caller is still free to take them all.
+            process.call(partial(callable, next(iter(self._jobs.values()))), self._over)
+            while (number := self._claim()) is not None:
                 self._delegate(number, process)
+
+    def _claim(self) -> int | None:
+        with self._change:
+            if self._over.is_set() or not self._waiting:
+                return None
+            self._away += 1
+            return self._waiting.popleft()
 
     def _delegate(self, number: int, process: "_Process") -> None:
         outcome = unfinished = object()
         try:
-            outcome = process.call(self._jobs[number])
+            outcome = process.call(self._jobs[number], self._over)
         except ChildProcessError as error:
             outcome = error
         finally:
@@ -127,19 +137,54 @@ class _Crew:
 
 
 class _Process:
-    """One worker, which loky starts without running the main script again, and replaces if it dies."""
+    """One worker, which loky starts without running the main script again, and replaces if it dies.
 
-    def __init__(self, over: threading.Event) -> None:
-        self._over, self._executor = over, self._started()
+    After a ``with`` block that went well it rests for a while, since a start costs as much as several rows.
+    """
 
-    def call(self, function: Callable[..., Any], *arguments: Any) -> Any:
+    _resting: ClassVar[list["_Process"]] = []
+
+    def __init__(self) -> None:
+        self._executor, self._origin = self._started(), _surroundings()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, fault: type[BaseException] | None, *_: object) -> None:
+        if fault:
+            self.close()
+            return
+        self._origin = _surroundings() | self._origin
+        self._alarm = threading.Timer(_REST, self._expire)
+        self._alarm.daemon = True
+        self._resting.append(self)
+        self._alarm.start()
+
+    @classmethod
+    def woken(cls) -> "_Process | None":
+        """A resting process, if there is one that would answer as a new one does."""
+        for process in list(cls._resting):
+            now = _surroundings()
+            if all(now.get(name) == was for name, was in process._origin.items()):
+                with contextlib.suppress(ValueError):  # another thread came first
+                    cls._resting.remove(process)
+                    process._alarm.cancel()
+                    return process
+        return None
+
+    def _expire(self) -> None:
+        with contextlib.suppress(ValueError):  # it has just been woken
+            self._resting.remove(self)
+            self.close()
+
+    def call(self, job: Callable[[], Any], over: threading.Event) -> Any:
         from loky import wait
         from loky.process_executor import TerminatedWorkerError
 
         for _ in range(_ATTEMPTS):
-            future = self._executor.submit(function, *arguments)
+            future = self._executor.submit(job)
             while not wait([future], timeout=0.02).done:
-                if self._over.is_set():
+                if over.is_set():
                     raise InterruptedError
             with contextlib.suppress(TerminatedWorkerError):
                 return future.result()
@@ -155,6 +200,14 @@ class _Process:
         from loky import ProcessPoolExecutor
 
         return ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD)
+
+
+def _surroundings() -> dict[str, Any]:
+    """What a new worker takes over from the caller. Reloading a module gives it a new spec."""
+    specs = (getattr(module, "__spec__", None) for module in sys.modules.copy().values())
+    # Specs compare by content, hence the id, which stays unique while the spec is held beside it.
+    modules = {f"module {spec.name}": (id(spec), spec) for spec in specs if isinstance(spec, ModuleSpec)}
+    return modules | {"process": (os.getpid(), os.getcwd(), list(sys.path), dict(os.environ))}
 
 
 def _follow(caller: int) -> None:
