@@ -39,6 +39,12 @@ class Case:
         """The largest absolute error in an answer, which is infinite if any figure is NaN."""
         return float(np.nan_to_num(abs(np.array(found) - self.figures).max(), nan=np.inf))
 
+    def keeps_promise(self, found: list[float], tol: float) -> bool:
+        """Whether v is within tol·max(1, |v|), the mean of f within 10·tol, and each TV within tol."""
+        values = self.figures[: len(self.probes)]
+        allowed = tol * np.r_[np.maximum(1, abs(values)), 10, np.ones(len(self.betas))]
+        return bool((abs(np.array(found) - self.figures) <= allowed).all())
+
 
 @dataclass(frozen=True)
 class Job:

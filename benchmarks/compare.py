@@ -6,16 +6,14 @@
 
 A job runs from the formula to v at the probes, the mean of f and the TV distances, in a warm process.
 femhjb is told `tol` alone. Every solver's error is the largest absolute error among those figures.
+A baseline must bring that error below `tol`, and femhjb must keep the promise of `tol`.
 """
 
 import argparse
 import json
-import os
-import platform
 import subprocess
 import sys
 from dataclasses import asdict
-from importlib.metadata import version
 from pathlib import Path
 from statistics import geometric_mean
 
@@ -23,6 +21,7 @@ import numpy as np
 from cases import Case, Job
 from ladder import Run, best_of, measure, select_jobs
 from matplotlib.figure import Figure
+from report import machine, markdown
 
 import femhjb
 
@@ -35,16 +34,18 @@ STYLES = {"femhjb": ("#0072b2", "o"), "NGSolve": ("#d55e00", "s"), "grid": ("#00
 Timings = dict[str, dict[str, Run]]
 
 
-def run_femhjb(case: Case, tol: float) -> tuple[list[float], int]:
-    problem = femhjb.TemperatureControl(
+def posed(case: Case) -> femhjb.TemperatureControl:
+    return femhjb.TemperatureControl(
         case.problem.landscape,
         temperature_range=case.problem.temperature_range,
         discount=case.problem.discount,
         exploration=case.problem.exploration,
     )
-    solution = femhjb.solve(
-        problem, tol=tol, radius=np.linalg.norm(case.probes, axis=1).max(), progress=False
-    )
+
+
+def run_femhjb(case: Case, tol: float) -> tuple[list[float], int]:
+    radius = np.linalg.norm(case.probes, axis=1).max()
+    solution = femhjb.solve(posed(case), tol=tol, radius=radius, progress=False)
     density = solution.stationary_density()
     figures = [density.expectation(case.problem.landscape), *density.tv_to_gibbs(np.array(case.betas))]
     return [*solution.value(case.probes), *figures], solution.unknowns
@@ -78,8 +79,11 @@ def _credited(timings: Timings, job: Job) -> Run | None:
     return timings.get(job.name, {}).get("best")
 
 
-def _time_cell(run: Run | None, job: Job) -> str:
-    return f"{'> ' * (run.error > job.tol)}{run.seconds:.3g} s ({run.error:.1e})" if run else "–"
+def _time_cell(solver: str, run: Run | None, job: Job) -> str:
+    if run is None:
+        return "–"
+    mark = "missed: " * (not run.promise_kept) if solver == "femhjb" else "> " * (run.error > job.tol)
+    return f"{mark}{run.seconds:.3g} s ({run.error:.1e})"
 
 
 def _speedup_cell(ours: Timings, theirs: Timings, jobs: list[Job]) -> str:
@@ -88,7 +92,7 @@ def _speedup_cell(ours: Timings, theirs: Timings, jobs: list[Job]) -> str:
     for job in jobs:
         if other := _credited(theirs, job):
             own = _credited(ours, job)
-            if own is None or own.error > job.tol:
+            if own is None or not own.promise_kept:
                 return "–"
             ratios.append(other.seconds / own.seconds)
             if other.error > job.tol:
@@ -101,16 +105,20 @@ def table(results: dict[str, Timings], jobs: list[Job]) -> str:
         return [_speedup_cell(results["femhjb"], results[name], jobs) for name in BASELINES]
 
     header = ["case", "tol", *results, *(f"{name} / femhjb" for name in BASELINES)]
-    rows = [header, ["---"] * len(header)]
+    rows = []
     for group in dict.fromkeys(job.case.group for job in jobs):
         members = [job for job in jobs if job.case.group == group]
         for job in members:
-            times = [_time_cell(_credited(timings, job), job) for timings in results.values()]
+            times = [_time_cell(name, _credited(timings, job), job) for name, timings in results.items()]
             rows.append([job.case.name, f"{job.tol:.0e}", *times, *speedups([job])])
         if len(members) > 1:
             rows.append([f"**geometric mean: {group}**", *[""] * (1 + len(results)), *speedups(members)])
-    legend = "Errors are in brackets. A time after > missed the tolerance, and is a lower bound."
-    return "\n".join(f"| {' | '.join(row)} |" for row in rows) + "\n\n" + legend
+    return (
+        f"{markdown(header, rows)}\n\n"
+        "The largest absolute error is in brackets. A time after > did not bring it below tol, and is\n"
+        "a lower bound. femhjb is held to its promise: v within tol·max(1, |v|), the mean of f within\n"
+        "10·tol, and each TV distance within tol."
+    )
 
 
 def plot(results: dict[str, Timings], jobs: list[Job], path: Path) -> None:
@@ -161,13 +169,11 @@ def main() -> None:
             results[name] = _timings(json.loads(record.read_text(encoding="utf-8"))["timings"][name])
         else:
             results[name] = time_baseline(script, jobs)
-    machine = {"platform": platform.platform(), "cores": os.cpu_count(), "python": platform.python_version()}
-    machine |= {name: version(name) for name in ("femhjb", "numpy", "scipy", "ngsolve")}
     RESULTS.mkdir(exist_ok=True)
     record.write_text(
-        json.dumps({"machine": machine, "timings": results}, default=asdict, indent=1), encoding="utf-8"
+        json.dumps({"machine": machine(), "timings": results}, default=asdict, indent=1), encoding="utf-8"
     )
-    print(table(results, jobs), "\n", ", ".join(f"{name} {item}" for name, item in machine.items()), sep="\n")
+    print(table(results, jobs), machine(), sep="\n\n")
     plot(
         results,
         jobs,

@@ -41,16 +41,22 @@ class Baseline:
 
 @dataclass(frozen=True)
 class Run:
+    """`error` is the largest absolute one, and `promise_kept` judges by what femhjb's `tol` promises."""
+
     seconds: float
     error: float
     unknowns: int
     rung: Rung
+    promise_kept: bool = False
 
 
 def measure(solver: Solver, job: Job, rung: Rung, clock: Callable[[], float] = time.perf_counter) -> Run:
     start = clock()
     figures, unknowns = solver(job.case, **rung)
-    return Run(clock() - start, job.case.error(figures), int(unknowns), rung)
+    seconds = clock() - start
+    return Run(
+        seconds, job.case.error(figures), int(unknowns), rung, job.case.keeps_promise(figures, job.tol)
+    )
 
 
 def best_of(solver: Solver, job: Job, first: Run) -> Run:
@@ -89,16 +95,17 @@ def _time(baseline: Baseline, job: Job, rungs: list[Rung]) -> dict[str, Run]:
     """The credited run, and a coarser one on its ladder to show the trend of error against time."""
     best = _ranked([measure(baseline.run, job, rung) for rung in rungs], job.tol)[0]
     ladder = next(ladder for ladder in baseline.ladders(job) if best.rung in ladder)
-    coarser = measure(baseline.run, job, ladder[max(ladder.index(best.rung) - 2, 0)])
-    finalists = [best_of(baseline.run, job, best)]
+    place = ladder.index(best.rung)
+    coarser = measure(baseline.run, job, ladder[max(place - 2, 0)]) if place else best
+    finalists = {1: [best], 2: []}  # by the number of BLAS threads
     if baseline.threaded:
         # A threaded BLAS may help the solver's own threads or fight them.
         for blas_threads in (2, 1) if best.seconds < REPEAT_BELOW_S else (2,):
             with threadpool_limits(blas_threads):
-                finalists.append(
-                    best_of(baseline.run, job, measure(baseline.run, job, best.rung | {"threads": 2}))
-                )
-    return {"best": _ranked(finalists, job.tol)[0], "coarser": coarser}
+                finalists[blas_threads].append(measure(baseline.run, job, best.rung | {"threads": 2}))
+    best = _ranked(finalists[1] + finalists[2], job.tol)[0]
+    with threadpool_limits(1 if best in finalists[1] else 2):
+        return {"best": best_of(baseline.run, job, best), "coarser": coarser}
 
 
 def main(baseline: Baseline) -> None:
