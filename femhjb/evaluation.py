@@ -91,7 +91,8 @@ class _Jumps(Function):
     sides: Callable[[Array], Array]
 
     def switches(self, points: Array) -> Array:
-        return self.sides(points)
+        rows = self.sides(points.reshape(len(points), -1))
+        return rows.reshape(len(rows), *points.shape[1:])
 
 
 class _OptimalLaw:
