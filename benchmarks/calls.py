@@ -3,6 +3,7 @@
     python benchmarks/calls.py                  # every measure; use an idle Linux machine
     python benchmarks/calls.py sweep points     # some of them
     python benchmarks/calls.py --large          # also two million unknowns in 2D and one million in 3D
+    python benchmarks/calls.py plot --dims 3    # a call in 3D, where by default it runs in 1D and 2D
 
 The exit status is 1 if a measure fails to run. A target that is not met only shows in the table.
 """
@@ -187,13 +188,13 @@ LARGE = {"large2d": partial(capacity, WELL, 2_000_000), "large3d": partial(capac
 
 
 def public_calls(dim: int, folder: Path) -> dict[str, Callable[[], float]]:
-    """For each call, a function that times it at the default tolerance, in 1D or 2D."""
-    axes, controls = "xy"[:dim], ["u"] if dim == 1 else ["u1", "u2"]
+    """For each call, a function that times it at the default tolerance."""
+    axes, controls = "xyz"[:dim], ["u"] if dim == 1 else ["u1", "u2"]
     squares, effort = (" + ".join(f"{name}**2" for name in names) for names in (axes, controls))
-    formula = "(x**2 - 1)**2 + 0.3*x" + " + y**2" * (dim - 1)
-    regulator = partial(femhjb.ControlProblem, controls, 1, controls=[LINE] * dim)
+    formula = "(x**2 - 1)**2 + 0.3*x" + "".join(f" + {name}**2" for name in axes[1:])
+    regulator = partial(femhjb.ControlProblem, [*controls, "-z"][:dim], 1, controls=[LINE] * len(controls))
     solved = cache(lambda: femhjb.solve(femhjb.TemperatureControl(formula)))
-    start, file = [1.0, 0.0][:dim], folder / "solution.npz"
+    start, file = [1.0, 0.0, 0.0][:dim], folder / "solution.npz"
 
     def landscape(x: np.ndarray) -> float:
         return (x[0] ** 2 - 1) ** 2 + 0.3 * x[0] + sum(x[1:] ** 2)
@@ -237,11 +238,12 @@ def attempted(name: str, measure: Callable[[], object]) -> object:
 
 
 def main(folder: Path) -> int:
-    small, large = public_calls(1, folder), public_calls(2, folder)
-    known = [*TARGETS, *LARGE, *small]
+    calls = {dim: public_calls(dim, folder) for dim in (1, 2, 3)}
+    known = [*TARGETS, *LARGE, *calls[1]]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("measures", nargs="*", default=[*TARGETS, *small], help=", ".join(known))
+    parser.add_argument("measures", nargs="*", default=[*TARGETS, *calls[1]], help=", ".join(known))
     parser.add_argument("--large", action="store_true", help=f"add {' and '.join(LARGE)}")
+    parser.add_argument("--dims", type=int, nargs="+", choices=calls, default=(1, 2), help="of the calls")
     options = parser.parse_args()
     if unknown := set(options.measures) - set(known):
         parser.error(f"{sorted(unknown)} are not among {', '.join(known)}")
@@ -253,10 +255,11 @@ def main(folder: Path) -> int:
         if name in chosen:
             found = attempted(name, partial(list, measure())) or [Target(name, "failed", False)]
             targets += [(target.name, target.measured, "yes" if target.met else "no") for target in found]
-    for name in filter(chosen.__contains__, small):
-        seconds = (attempted(name, calls[name]) for calls in (small, large))
+    for name in filter(chosen.__contains__, calls[1]):
+        seconds = (attempted(name, calls[dim][name]) for dim in options.dims)
         times.append((name, *("failed" if taken is None else f"{taken:.3g} s" for taken in seconds)))
-    for header, rows in (("target", "measured", "met"), targets), (("call", "1D", "2D"), times):
+    headers = ["target", "measured", "met"], ["call", *(f"{dim}D" for dim in options.dims)]
+    for header, rows in zip(headers, (targets, times), strict=True):
         if rows:
             print(markdown(header, rows), end="\n\n")
     print(machine())
