@@ -99,7 +99,7 @@ class _Crew:
         """Join in as that helper, counted from 1, once the jobs that wait seem to be worth it."""
         started, backlog, process = time.monotonic(), -1.0, _Process.woken()
         while not process and backlog < rank * _WORTHWHILE:
-            if self._over.wait(_WORTHWHILE / 5):
+            if self._over.wait(_WORTHWHILE / 20):
                 return
             waiting = len(self._waiting)
             backlog = (time.monotonic() - started) * waiting / max(len(self._jobs) - waiting, 1)
