@@ -75,7 +75,8 @@ class Solution:
         self.level = level.bare()
         self.error, self.history, self.tol, self._survey = error, history, tol, survey
         self.problem, ball = level.setting.problem, level.setting.ball
-        self.center, self.radius = (None, None) if ball is None else (ball.center, float(ball.radius))
+        self.center: Array | None = None if ball is None else ball.center
+        self.radius: float | None = None if ball is None else float(ball.radius)
         self._densities: dict[float, Density] = {}
 
     def __repr__(self) -> str:
