@@ -117,7 +117,7 @@ def _domain(problem: Problem, mesh: Any, radius: float | None, center: Any) -> M
 
 
 def _default_degree(dim: int, tol: float) -> int:
-    return {1: 8, 2: 7 if tol > 2e-5 else 8, 3: 5}[dim]
+    return {1: 8, 2: 7 if tol > 2e-5 else 8 if tol > 2e-6 else 9, 3: 5 if tol > 5e-4 else 6}[dim]
 
 
 def ball(dim: int, radius: float, cell_size: float) -> Mesh:

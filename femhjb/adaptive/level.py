@@ -1,5 +1,7 @@
 """The value function on one mesh at two degrees. Their difference measures the error of the lower one."""
 
+from collections.abc import Callable
+from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,6 +13,7 @@ from skfem import Mesh
 from femhjb.arrays import Array
 from femhjb.fem.geometry import Geometry
 from femhjb.fem.linear import System
+from femhjb.fem.newton import NewtonError
 from femhjb.fem.space import Space
 from femhjb.fem.stepping import DIAGONAL
 from femhjb.fokker_planck.stationary import lift
@@ -203,12 +206,24 @@ class Level:
             value, root = solve_by_continuation(scheme, guess, viscosity, norm, tolerance, reduction)
             return Solved(Timeline((value,)), scheme, root.jacobian)
 
-        snapshots, effect, largest = [], np.zeros(space.size), np.zeros(space.size)
-        for value, step in step_back(scheme, norm, self.tol * self.time_share / (3 if reduction else 1) / (10 if space.dim == 1 else 1)):
-            if snapshots and whole_space and not reduction:
-                length, wall = DIAGONAL * step.length, scheme.wall_load(value.values)
-                for _ in range(round(1 / DIAGONAL)):  # implicit Euler steps for which the Jacobian is at hand
-                    effect = step.jacobian.solve(wall + scheme.source_load(effect / length), 1e-5)
-                largest = np.maximum(largest, abs(effect))
-            snapshots.append(value)
-        return Solved(Timeline(tuple(snapshots[::-1])), scheme, wall_effect=largest)
+        allowed = self.tol * self.time_share / (3 if reduction else 1) / (10 if space.dim == 1 else 1)
+        if whole_space:
+            # A concave parabola, carried on for ever, can blow up in finite time. A straight line cannot.
+            with suppress(NewtonError):
+                return _solve_horizon(scheme, norm, allowed, not reduction)
+            scheme = Scheme(self.setting.problem, space, whole_space, trend=1)
+        return _solve_horizon(scheme, norm, allowed, whole_space and not reduction)
+
+
+def _solve_horizon(scheme: Scheme, norm: Callable[[Array, Array], float], tolerance: float, walls: bool) -> Solved:
+    """Step back from the horizon. With ``walls``, follow too what a reflecting boundary would change."""
+    snapshots: list[ValueFunction] = []
+    effect = largest = np.zeros(scheme.space.size)
+    for value, step in step_back(scheme, norm, tolerance):
+        if snapshots and walls:
+            length, wall = DIAGONAL * step.length, scheme.wall_load(value.values)
+            for _ in range(round(1 / DIAGONAL)):  # implicit Euler steps for which the Jacobian is at hand
+                effect = step.jacobian.solve(wall + scheme.source_load(effect / length), 1e-5)
+            largest = np.maximum(largest, abs(effect))
+        snapshots.append(value)
+    return Solved(Timeline(tuple(snapshots[::-1])), scheme, wall_effect=largest)

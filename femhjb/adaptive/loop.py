@@ -22,7 +22,8 @@ __all__ = ["Outcome", "Round", "Verdict", "refine"]
 
 _MOST_ROUNDS = 80
 _PATIENCE = 10  # rounds in which the error has to fall
-_AIM = 0.25  # of the tolerance, so that the next round is usually the last
+_ORDER = 0.9  # the share of the degree that is counted on as the order of convergence
+_AIM = 0.2  # of the tolerance, so that the next round is usually the last
 _MORE = "Raise max_unknowns, as far as memory allows, or loosen tol"
 
 R = TypeVar("R")
@@ -81,7 +82,7 @@ def refine(
                 cause = f"the solver failed ({failure}). Try a finer mesh, or more noise or exploration"
                 break
             history.append(Round(unknowns, verdict.error, time.perf_counter() - started))
-            show(f"{subject}: {unknowns:,} unknowns, error {verdict.error:.1e}, aiming at {tol:.0e}")
+            show(f"{subject}: {unknowns:,} unknowns, error {verdict.error:.1e}" + f", aiming at {tol:.0e}" * (tol < 1))
             outcome = Outcome(level, verdict.result, verdict.error, tuple(history))
             if verdict.error <= tol and verdict.error < math.inf and verdict.growth == 1:
                 return outcome
@@ -133,7 +134,7 @@ def _bisections(level: Level, verdict: Verdict[R], reduction: float) -> Array:
     dim, shares = level.geometry.dim, np.maximum(verdict.indicators, 1e-300)
     if reduction == 1 or not verdict.indicators.any():
         return np.zeros(shares.size, int)
-    gain = 2 ** (level.setting.degrees[0] / dim)  # of one bisection: a smooth solution does a little better
+    gain = 2 ** (_ORDER * level.setting.degrees[0] / dim)  # of one bisection
     most = dim + 2
     # Shares on a coarse mesh are too rough to be trusted with more than this.
     goal = 1 / min(reduction, gain**most)

@@ -1,5 +1,6 @@
 """The value function on the whole space, in a ball that holds all but the tolerance of the mass."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
@@ -28,7 +29,7 @@ _MOST_WIDENINGS = 10
 
 def layers_for(dim: int, tol: float) -> int:
     """How many layers of cells the ball starts with. An even mesh does more per cell than a bisected one."""
-    return {1: 8, 2: 4 if tol > 2e-5 else 6, 3: 2 if tol > 5e-3 else 3 if tol > 2e-4 else 4}[dim]
+    return {1: 8, 2: 4 if tol > 5e-4 else 5 if tol > 2e-5 else 6, 3: 2 if tol > 5e-3 else 3 if tol > 2e-4 else 4}[dim]
 
 
 def solve_whole_space(
@@ -36,45 +37,45 @@ def solve_whole_space(
 ) -> Outcome[float]:
     """Find the ball cheaply at a low degree, solve in it to ``tol``, and widen it if the mass then shows more."""
     level, has_law = _scout(setting, terrain, tol)
-    history: tuple[Any, ...] = ()
+    outcomes: list[Outcome[float]] = []
     for _ in range(_MOST_WIDENINGS):
         outcome = refine(level, partial(assess_value, tol=tol), tol, "value function", present)
-        level, history = outcome.level, history + outcome.history
-        if not has_law or (needed := _needed_ball(level, tol, 0.8)) is None:
-            return outcome._replace(history=history)
-        level = level.within(needed)
-    raise _too_heavy(level, tol, present(outcome))
+        outcomes.append(outcome._replace(level=outcome.level.bare()))
+        if not has_law or (needed := _needed_ball(outcome.level, tol, 0.8)) is None:
+            return outcome._replace(history=sum((each.history for each in outcomes), ()))
+        level = outcome.level.within(needed)
+    if terrain.survey is None:  # the value is well defined without a stationary law
+        return outcomes[0]
+    raise ConvergenceError(
+        f"The mass of the process reaches beyond a radius of {needed.radius:.3g}: its tails are too heavy for "
+        f"tol={tol:g}, or it has no stationary law. Loosen tol or give a mesh.",
+        present(outcome),
+    )
 
 
 def _scout(setting: Setting, terrain: Terrain, tol: float) -> tuple[Level, bool]:
-    """The level to start from, and whether the process has a stationary law to go by."""
+    """The level to start from, and whether the process may have a stationary law to go by."""
     dim, ball = setting.problem.dim, setting.ball
     assert ball is not None
-    mesh, has_law = terrain.mesh(ball, _SCOUTING_LAYERS[dim]), True
-    scout = Level(replace(setting, degree=min(setting.degree, _SCOUTING_DEGREE[dim])), Geometry(mesh), _ROUGH)
-    for count in range(_MOST_WIDENINGS + 1):
-        try:
-            outcome = refine(scout, assess_roughly, _ROUGH, "value function")
-        except ConvergenceError as error:
-            raise ConvergenceError(str(error).replace(f"tol={_ROUGH:g}", f"tol={tol:g}")) from None
-        scout = outcome.level
-        if count == 0:
-            first = scout
-        if (needed := _needed_ball(scout, tol, 0.4)) is None:
-            break
-        scout = scout.within(needed)
-        if 1.2 * needed.radius < scout.geometry.inradius(ball.center):
-            break
-    else:
-        if terrain.survey is not None:
-            raise _too_heavy(scout, tol, None)
-        scout, has_law = first, False
+    geometry, has_law = Geometry(terrain.mesh(ball, _SCOUTING_LAYERS[dim])), True
+    scout = Level(replace(setting, degree=min(setting.degree, _SCOUTING_DEGREE[dim])), geometry, _ROUGH)
+    try:
+        for _ in range(_MOST_WIDENINGS):
+            outcome = refine(scout, assess_roughly, math.inf, "first look")
+            scout = outcome.level
+            if outcome.result > 4 * _ROUGH or (needed := _needed_ball(scout, tol, 0.4)) is None:
+                break
+            scout = scout.within(needed)
+            if 1.2 * needed.radius < scout.geometry.inradius(ball.center):
+                break
+        else:
+            scout, has_law = scout.within(ball), terrain.survey is not None
+    except ConvergenceError:  # the real mesh and degree may do better, and otherwise will say why not
+        return Level(setting, Geometry(terrain.mesh(ball, layers_for(dim, tol))), tol), True
 
     setting = replace(setting, ball=scout.setting.ball)
     assert setting.ball is not None
     mesh = terrain.mesh(setting.ball, layers_for(dim, tol))
-    if scout.geometry.cells > mesh.nelements:  # it has found features that an even mesh would lose again
-        mesh = scout.geometry.mesh
     _, parents = KDTree(scout.geometry.centroids.T).query(mesh.p[:, mesh.t].mean(axis=1).T)
     return scout.moved(mesh, parents, tol, setting), has_law
 
@@ -98,12 +99,3 @@ def _needed_ball(level: Level, tol: float, share: float) -> Ball | None:
     linking = (wells.groups & within).any(axis=1) & (~wells.groups & within).any(axis=1)
     held = ball.distances(vertices[:, wells.passes[linking]]).max(initial=held)
     return Ball(ball.center, 1.02 * held * ball.radius) if held > 1 else None
-
-
-def _too_heavy(level: Level, tol: float, best: Any) -> ConvergenceError:
-    assert level.setting.ball is not None
-    return ConvergenceError(
-        f"The mass of the process reaches beyond a radius of {level.setting.ball.radius:.3g}: its tails are "
-        f"too heavy for tol={tol:g}, or it has no stationary law. Loosen tol or give a mesh.",
-        best,
-    )

@@ -20,10 +20,12 @@ from femhjb.fokker_planck.dynamics import Dynamics
 from femhjb.fokker_planck.stationary import Potential, doubts, least_values, lift, masses_of, solve_potential
 from femhjb.hjb.relaxation import mean_diagonal
 from femhjb.hjb.value import ValueFunction
+from femhjb.problems.fixed_policy import temperature_control
 
 __all__ = ["StationaryLaw", "assess_density", "dynamics_of", "low_potential", "settles"]
 
 _FARTHEST = 100  # in radii of the ball, how far the mesh follows the bulk of the mass
+_BY_CHANCE = 0.4  # the error left by cells' contributions of random sign, over their root sum of squares
 _LOW_ORDER = 0.03  # the relative error of an edge flux's departure from equilibrium
 
 
@@ -93,7 +95,7 @@ def assess_density(level: Level, tol: float) -> Verdict[StationaryLaw | None]:
         return Verdict(None, math.inf, assess_value(level, tol).indicators)
     space, low = level.spaces[1], low_potential(level, tol, prune=True)
     ball, outermost = level.setting.ball, space.geometry.on_boundary.any(axis=0)
-    if ball and level.setting.adapt and low.masses[:, outermost].sum() > max(0.02, tol):
+    if ball and level.setting.adapt and (low.masses[:, outermost].sum() > max(0.02, tol) or _leaks(level, low)):
         if level.geometry.inradius(ball.center) > _FARTHEST * ball.radius:
             raise InputError(
                 "The optimal process has no stationary law on the whole space: however far the mesh reaches, "
@@ -111,7 +113,10 @@ def assess_density(level: Level, tol: float) -> Verdict[StationaryLaw | None]:
     doubtful = doubts(high.values, lifted - high.values, high.wells.floors)
 
     # An error in a cell shows in the mass there, and in the mass of all that lies beyond it.
-    goal = high.masses * np.sign(difference) / 2
+    # The wells' weights are always asked after, for the two degrees may agree on them by chance.
+    basins, signs = high.wells.labels[space.mesh.t[0]], high.masses * np.sign(difference)
+    shifts, means, weights = (np.bincount(basins, part.sum(axis=0)) for part in (difference, signs, high.masses))
+    goal = (signs + high.masses * (np.sign(shifts) - means / (weights + 1e-300))[basins]) / 2
     goal[:, space.node_cells[high.wells.floors]] += space.rule.weights[:, None] * doubtful
     change = (lifted - high.values)[space.dofs]
     carried, unresolved = high.influence(goal - goal.sum() * high.masses, change)
@@ -119,12 +124,27 @@ def assess_density(level: Level, tol: float) -> Verdict[StationaryLaw | None]:
     shares = (high.masses * np.minimum(abs(own), 1)).sum(axis=0) / 2 + carried + _LOW_ORDER * unresolved
     # What cancels within cells is the lower degree's wiggle, of which the higher has well under half.
     distance = (0.6 * abs(difference).sum() + 0.4 * abs(difference.sum(axis=0)).sum()) / 2
+    distance = max(distance, _BY_CHANCE * np.linalg.norm(carried))
     error = safety(level) * float(distance + doubtful.sum() + _LOW_ORDER * unresolved.sum()) + UNSEEN * tol
 
     escapes = ball and level.setting.adapt and high.masses[:, outermost].sum() > UNSEEN * tol
     solved, potential = (level.high, high) if level.answer is level.high else (level.low, low)
     law = StationaryLaw(solved.value, potential.values, potential.dynamics.bending)
     return Verdict(law, error, shares, True, 1.4 if escapes else 1.0)
+
+
+def _leaks(level: Level, potential: Potential) -> bool:
+    """Whether the density, where it is highest at the boundary, falls too slowly to have a finite integral."""
+    ball, space = level.setting.ball, potential.dynamics.space
+    if ball is None or temperature_control(level.setting.problem):  # the survey vouches for a landscape
+        return False
+    outermost = np.flatnonzero(space.geometry.on_boundary.any(axis=0))
+    heights = potential.values[space.dofs[:, outermost]].mean(axis=0)
+    offsets = space.points[..., outermost] - ball.center[:, None, None]
+    powers = space.rule.weights @ (potential.dynamics.slope[..., outermost] * offsets).sum(axis=0)
+    warming = np.ptp(np.log(potential.dynamics.temperature[:, outermost]), axis=0)
+    powers += warming / np.ptp(np.log(np.linalg.norm(offsets, axis=0)), axis=0)  # p is q over the diffusion
+    return bool(np.average(powers, weights=np.exp(heights.min() - heights)) < space.dim)
 
 
 def _low_dynamics(level: Level) -> Dynamics:

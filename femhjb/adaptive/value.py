@@ -15,15 +15,18 @@ __all__ = ["UNSEEN", "assess_roughly", "assess_value", "safety"]
 _CLEARANCE = 1.3  # the least ratio of the mesh's radius to that of the ball in which answers are wanted
 # The temperature may err by 100 tolerances, and the lower degree by a few times that. In 1D it costs
 # next to nothing to ask for more, and to ask for it inside switching layers too.
-_POLICY_SLACK = {1: 10, 2: 200, 3: 200}
+_POLICY_SLACK = {1: 10, 2: 200, 3: 400}
 UNSEEN = 0.03  # of the tolerance: for what both degrees share, the cut-off boundary and the iterations
+# The worst error of the higher degree over the worst difference; on the coarse meshes of 3D it gains more.
+_WORST_POINT = {1: 1.0, 2: 1.4, 3: 0.6}
 _LAYER = 0.1  # of the region's radius: a diffusion that changes e-fold within this is switching
 
 
 def assess_value(level: Level, tol: float) -> Verdict[float]:
     """The verdict's result is the error of v alone; its error covers the policy too."""
     if level.low.scheme.viscosity or level.high.scheme.viscosity:
-        return assess_roughly(level)._replace(result=math.inf, error=math.inf)
+        rough = assess_roughly(level)
+        return rough._replace(error=math.inf, indicators=rough.indicators * _importance(level))
     space = level.spaces[1]
     inside, error, shares = level.inside(space), 0.0, np.zeros(space.geometry.cells)
     for fine in level.high.timeline.snapshots:
@@ -33,7 +36,7 @@ def assess_value(level: Level, tol: float) -> Verdict[float]:
         scales = np.minimum(scales, scales[inside].max())
         error = max(error, float(abs(difference / scales)[inside].max()))
         shares = np.maximum(shares, space.surplus(difference[space.dofs], 1) / scales[space.dofs].min(axis=0))
-    error *= safety(level) * (1.4 if space.dim == 2 else 1)  # the worst point is not averaged as a density is
+    error *= safety(level) * _WORST_POINT[space.dim]
     policy = _policy_errors(level) / _POLICY_SLACK[space.dim]
     worst = max(error, float(policy.max()))
     if worst > tol:
@@ -62,9 +65,7 @@ def assess_roughly(level: Level) -> Verdict[float]:
     scales = np.minimum(scales, scales[inside].max())[space.dofs].min(axis=0)
     shares = space.surplus(value.values[space.dofs], space.degree - 1) / scales
     error = math.inf if level.low.scheme.viscosity else float(shares[inside[space.dofs].any(axis=0)].max())
-    if error > level.tol:
-        shares *= _importance(level)
-    return Verdict(error, error, shares, growth=max(1, _shortfall(level)))
+    return Verdict(error, min(error, 1), shares, growth=max(1, _shortfall(level)))
 
 
 def _importance(level: Level) -> Array:

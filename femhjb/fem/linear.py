@@ -14,6 +14,8 @@ __all__ = ["LinearSolveError", "System", "invert"]
 
 _DIRECT_IN_3D = 3_000  # unknowns up to which a factorisation beats the iteration
 _DIRECT_AS_LAST_RESORT = 80_000
+_MOST_SWEEPS = 5
+_SINGLE = 1e-6
 _BATCH = 64  # cells whose blocks fit in the cache
 _BACKWARD_ERROR = 1e-9
 
@@ -84,18 +86,16 @@ class _Direct:
 
     def solve(self, load: Array, accuracy: float, transposed: bool, scale: float) -> Array:
         matrix = self._matrix.T if transposed else self._matrix
-        solution, residual = np.zeros_like(load), load
+        solution, residual, size = np.zeros_like(load), load, abs(load).max()
         for _ in range(4):
             solution = solution + self._factors.solve(residual, "N" if transposed else "T")
             residual = load - matrix @ solution
             worst = abs(residual).max()
-            if (
-                worst <= _BACKWARD_ERROR * abs(load).max()
-                or worst <= 1e-13 * (abs(matrix) @ abs(solution)).max()
-            ):
+            # Rounding alone leaves a residual in proportion to the solution, but not one as large as the load.
+            if worst <= _BACKWARD_ERROR * size or worst <= min(0.01 * size, 1e-13 * (abs(matrix) @ abs(solution)).max()):
                 return solution
         raise LinearSolveError(
-            f"a direct solve left a residual of {worst:.1e} for a load of {abs(load).max():.1e}"
+            f"a direct solve left a residual of {worst:.1e} for a load of {size:.1e}"
         )
 
 
@@ -151,11 +151,19 @@ class _TwoLevel:
                 (load.size, load.size), lambda x: cycle(self._apply(matrices, x)), dtype=float
             )
             # SciPy tests the true residual of what it is given, which here is close to the error itself.
-            start = cycle(load)
-            size = min(np.linalg.norm(start), scale * np.sqrt(load.size))
-            solution, failed = gmres(operator, start, rtol=0, atol=accuracy * size, restart=100, maxiter=3)
-            if not failed:
-                return solution
+            solution, goal = np.zeros_like(load), None
+            for _ in range(_MOST_SWEEPS):
+                start = cycle(load - self._apply(matrices, solution) if goal else load)
+                size = np.linalg.norm(start)
+                goal = goal or accuracy * min(size, scale * np.sqrt(load.size))
+                # Blocks in single precision are linear only to about this, so go on from the true residual.
+                reach = max(goal, _SINGLE * size)
+                step, failed = gmres(operator, start, rtol=0, atol=reach, restart=100, maxiter=3)
+                solution += step
+                if failed:
+                    break
+                if reach <= goal:
+                    return solution
             if load.size > _DIRECT_AS_LAST_RESORT:
                 raise LinearSolveError(f"GMRES did not reach a relative residual of {accuracy:.0e}")
             self._rescue = _Direct(self._pattern, self._matrices)
@@ -185,8 +193,7 @@ class _TwoLevel:
 def _factorise(matrix: sparse.csr_array) -> SuperLU:
     """The factors of the transpose, whose columns are our rows as they lie in memory."""
     try:
-        return splu(
-            matrix.T, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=1e-3, options={"SymmetricMode": True}
+        return splu(matrix.T, relax=1, panel_size=2, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=1e-3, options={"SymmetricMode": True}
         )
     except RuntimeError as error:
         raise LinearSolveError(str(error)) from error

@@ -28,6 +28,7 @@ __all__ = ["Potential", "doubts", "least_values", "lift", "masses_of", "solve_po
 # High order in a steep cell magnifies errors at its upper end, and in 3D slows the iterative solver. That is
 # worth more in the bulk of the mass: how far above its least u that reaches, and the steepness in and past it.
 _STEEPEST = {1: (12, 20, 14), 2: (12, 24, 14), 3: (5, 16, 9)}
+_EDGES_SUFFICE = 1e-2  # a tolerance that needs no high order
 _SMALLEST_FACTOR = 1e-6  # a smaller w is lost in the error of the solve, and is left for the next pass
 _MOST_PASSES = 25
 
@@ -154,7 +155,7 @@ def _settle(
         )
         level = values[balance.wells.passes].max(initial=values.min()) + rarity
         unfinished = (values[abs(step) > 0.7 * LARGEST_GAIN] < level).any()
-        if not (rough or unfinished) and left < tolerance:
+        if not unfinished and (tolerance > _EDGES_SUFFICE if rough else left < tolerance):
             return values, resolved, balance
         rough = rough and unfinished
     raise NewtonError("the density did not settle")

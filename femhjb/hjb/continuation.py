@@ -6,6 +6,7 @@ fronts may never settle. Extra diffusion widens them. Continuation in the explor
 
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,13 +14,14 @@ from femhjb.arrays import Array
 from femhjb.fem.linear import System
 from femhjb.fem.newton import NewtonError, Root
 from femhjb.hjb.relaxation import mean_diagonal
-from femhjb.hjb.scheme import Scheme
+from femhjb.hjb.scheme import PLAIN, Scheme
 from femhjb.hjb.value import ValueFunction
 from femhjb.problems.fixed_policy import temperature_control
 
 __all__ = ["solve_by_continuation"]
 
 _RATIO = 3.0
+_MOST_HORIZONS = 60
 
 
 def solve_by_continuation(
@@ -76,12 +78,15 @@ def _stabilised(scheme: Scheme, guess: ValueFunction, norm: Callable[[Array, Arr
     If paths spread faster than the discount, Newton's method would find the root that lets them go.
     """
     space, discount = scheme.space, scheme.problem.discount
-    _, drift, diffusion = guess.relaxed_samples(scheme.hamiltonian()).response
     offsets = space.points.reshape(space.dim, -1) - space.nodes.mean(axis=1, keepdims=True)
-    squares = (offsets**2).sum(axis=0)
-    rates = (2 * (drift * offsets).sum(axis=0) + 2 * mean_diagonal(diffusion)) / squares
-    rate = rates[squares > squares.max() / 4].max()
-    if rate > discount / 2:
-        for step in 1.5 ** np.arange(np.log(8 * rate / discount) / np.log(1.5)) / (4 * rate):
-            guess, _ = scheme.solve(guess, norm, 1e-2, known=guess.values, step=step, plain=True)
+    squares, elapsed = (offsets**2).sum(axis=0), 0.0
+    for _ in range(_MOST_HORIZONS):
+        _, drift, diffusion = guess.relaxed_samples(scheme.hamiltonian(), accuracy=PLAIN).response
+        rates = ((drift * offsets).sum(axis=0) + mean_diagonal(diffusion)) / squares
+        # Polynomials of every degree that the elements hold have to decay within a step.
+        growth = space.degree * rates[squares > squares.max() / 4].max()
+        if growth < discount or elapsed > 5 / discount or not scheme.whole_space:
+            break
+        guess, _ = scheme.solve(guess, norm, 1e-3, known=guess.values, step=0.7 / growth, plain=True)
+        guess, elapsed = replace(guess, rates=None), elapsed + 0.7 / growth
     return scheme.solve(guess, norm, 1e-2, plain=True)[0]

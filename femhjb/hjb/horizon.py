@@ -22,6 +22,8 @@ def step_back(
     horizon = problem.horizon
     paid = problem.sign * problem.terminal(space.nodes, t=horizon)
     require_finite(paid, space.nodes, "The terminal payment")
+    if scheme.whole_space:
+        scheme.admit(paid)
     last = ValueFunction(problem, space, paid, time=horizon)
 
     def stage(

@@ -88,6 +88,8 @@ def relax(
         # A root within rounding of where the integral diverges is never reached.
         excess[where] = t = t + step if count < _MOST_STEPS - 2 else safe
         unsettled = np.flatnonzero(abs(step) > limit)
+        if not np.isfinite(step).all():  # the iterate has run off, as Newton's method will find
+            break
         if np.isinf(t).any():
             raise InputError(
                 "The integral over the controls diverges, whatever the curvature of the value: some "

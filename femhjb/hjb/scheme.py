@@ -28,20 +28,27 @@ from femhjb.hjb.value import ValueFunction
 from femhjb.problems.base import Hamiltonian, Problem
 from femhjb.problems.functions import require_finite
 
-__all__ = ["Scheme", "shape_of_diffusion"]
+__all__ = ["PLAIN", "Scheme", "shape_of_diffusion"]
 
+PLAIN = 1e100  # an accuracy for `relax` at which the control is read at the cell's own Hessian
 _RESTABILISED = (0, 3, 8)  # the residuals of a solve for which κ and τ are worked out afresh
 
 
 class Scheme:
-    """One problem's equation on one space. ``viscosity`` is extra diffusion, which makes it easier."""
+    """One problem's equation on one space.
 
-    def __init__(self, problem: Problem, space: Space, whole_space: bool, viscosity: float = 0.0) -> None:
+    ``viscosity`` is extra diffusion, which makes it easier. ``trend`` is the degree of the polynomial
+    whose flux a cut-off boundary lets through.
+    """
+
+    def __init__(self, problem: Problem, space: Space, whole_space: bool, viscosity: float = 0.0, trend: int = 2) -> None:
+        self.trend = min(trend, space.degree - 1)
         self.problem, self.space, self.whole_space, self.viscosity = problem, space, whole_space, viscosity
         self._frozen: tuple[float, Hamiltonian] | None = None
         #: The pointwise solution behind the latest residual.
         self.relaxed: Relaxed
         self._linear_test: Operator
+        self._inflow: Array | float = 0.0
 
     def hamiltonian(self, time: float = 0.0) -> Hamiltonian:
         """The Hamiltonian at the quadrature points."""
@@ -51,7 +58,7 @@ class Scheme:
 
     def bare(self) -> "Scheme":
         """A copy without the matrices."""
-        copy = Scheme(self.problem, self.space, self.whole_space, self.viscosity)
+        copy = Scheme(self.problem, self.space, self.whole_space, self.viscosity, self.trend)
         copy._frozen = self._frozen
         return copy
 
@@ -76,7 +83,7 @@ class Scheme:
         def candidate(values: Array) -> ValueFunction:
             return replace(guess, values=values, rates=None if known is None else (known - values) / step)
 
-        evaluations, accuracy = count(), 1e100 if plain else min(1e-3, 0.3 * tolerance**0.5)
+        evaluations, accuracy = count(), PLAIN if plain else min(1e-3, 0.3 * tolerance**0.5)
 
         def equation(values: Array) -> tuple[Array, Callable[[], System]]:
             # The stabilisation follows the drift, but would keep Newton's method from settling if it always did.
@@ -96,7 +103,7 @@ class Scheme:
         flux = self._isotropic_flux if self.problem.isotropic else self._flux(relaxed.response.diffusion)
         local = value.values[space.dofs]
         loads = apply(flux, local - local[0]) + cell_loads(space, self._test(relaxed, relaxed.excess))
-        residual, fixed = space.add_up(loads), None
+        residual, fixed = space.add_up(loads) - self._inflow, None
         if (payment := self.problem.exit_value) is not None:
             fixed = space.boundary_nodes
             paid = payment(space.nodes[:, fixed], t=value.time)
@@ -122,12 +129,22 @@ class Scheme:
         samples, (value, gradient, _) = self.space.sample(source[self.space.dofs]), self._linear_test
         return self.space.add_up(cell_loads(self.space, Operator(value * samples, gradient * samples)))
 
+    def admit(self, values: Array) -> None:
+        """Have a cut-off boundary let the flux of these nodal values through as it is.
+
+        Terminal data that did not meet the boundary condition would start a layer, and bend the value.
+        """
+        cells, trend = self._passed_flux(None)
+        self._inflow = self._outer_load(cells, flux_matrices(self.space, None, cells) - trend, values)
+
     def wall_load(self, values: Array) -> Array:
         """What the residual would gain if the cut-off boundary reflected."""
-        space, (cells, matrices) = self.space, self._passed_flux(None)
-        local, loads = values[space.dofs[:, cells]], np.zeros(space.dofs.shape)
+        return self._outer_load(*self._passed_flux(None), values) + self._inflow
+
+    def _outer_load(self, cells: Array, matrices: Array, values: Array) -> Array:
+        local, loads = values[self.space.dofs[:, cells]], np.zeros(self.space.dofs.shape)
         loads[:, cells] = apply(matrices, local - local[0])
-        return space.add_up(loads)
+        return self.space.add_up(loads)
 
     def _test(self, relaxed: Relaxed, factor: Array) -> Operator:
         weighted = self.space.weights * factor.reshape(self.space.weights.shape)
@@ -153,7 +170,7 @@ class Scheme:
         space = self.space
         cells = np.flatnonzero(space.geometry.on_boundary.any(axis=0))
         matrices = flux_matrices(space, tensor, cells)
-        return cells, matrices @ space.element.projection(min(2, space.degree - 1))
+        return cells, matrices @ space.element.projection(self.trend)
 
 
 def shape_of_diffusion(space: Space, diffusion: Array) -> Array:
