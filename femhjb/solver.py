@@ -121,7 +121,7 @@ def _default_degree(dim: int, tol: float) -> int:
 
 
 def ball(dim: int, radius: float, cell_size: float) -> Mesh:
-    """A simplex mesh of the ball about the origin, whose vertices lie on spheres ``cell_size`` apart or less."""
+    """A simplex mesh of the ball about the origin, with vertices on spheres at most ``cell_size`` apart."""
     dim, radius = integer("dim", dim, low=1, high=3), number("radius", radius, positive=True)
     layers = math.ceil(min(radius / number("cell_size", cell_size, positive=True), _MOST_CELLS) - 1e-9) or 1
     if (cells := math.factorial(dim) * (2 * layers) ** dim) > _MOST_CELLS:

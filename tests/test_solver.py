@@ -228,3 +228,39 @@ def test_importing_and_solving_load_no_heavy_package():
     loaded = {name.split(".")[0] for name in result.stdout.split()}
     heavy = {"vtk", "vtkmodules", "pyvista", "matplotlib", "dask", "distributed", "sympy", "meshio"}
     assert "femhjb" in loaded and not loaded & heavy
+
+
+def test_unstable_regulators_take_the_root_that_holds_the_process():
+    problem = femhjb.ControlProblem(["x+u"], 0.5, cost="x**2+x*u/2+u**2+x+2*u", controls=(-np.inf, np.inf))
+    # v = P x² + … with P = 1 + 2P − (P + 1/4)², whose other root is −3/4.
+    assert femhjb.solve(problem).hessian(0.0) == pytest.approx(2 * 1.25, rel=1e-4)
+
+
+def test_exponential_utility_matches_mertons_value():
+    problem = femhjb.ControlProblem(
+        ["0.05*u"],
+        "0.2*u",
+        reward=0,
+        controls=(-np.inf, np.inf),
+        horizon=1,
+        terminal="-exp(-x)",
+        exploration=0,
+    )
+    x = np.linspace(-1, 1, 5)
+    assert femhjb.solve(problem).value(x) == pytest.approx(-np.exp(-x - 0.25**2 / 2), abs=1e-4, rel=1e-4)
+
+
+def test_a_well_that_only_delays_the_escape_has_no_stationary_law():
+    problem = femhjb.ControlProblem(["-20*x*exp(-x**2) + 0*u"], 1, cost="u**2", controls=(-1, 1))
+    with pytest.raises(femhjb.InputError, match="no stationary law"):
+        femhjb.solve(problem).stationary_density()
+
+
+def test_shells_and_bisection_give_the_same_answer_on_a_ring():
+    ring = femhjb.TemperatureControl("(x**2 + y**2 - 1)**2", exploration=0.01)
+    points = np.random.default_rng(0).uniform(-0.7, 0.7, (50, 2))
+    centred, off_centre = (femhjb.solve(ring, radius=1.2, center=center) for center in ([0, 0], [0.2, 0.1]))
+    assert len(centred.history) > 1
+    assert np.unique(np.hypot(*centred.mesh.p).round(9)).size < centred.mesh.nvertices / 10
+    assert centred.value(points) == pytest.approx(off_centre.value(points), abs=2e-4)
+    assert centred.stationary_density().tv(off_centre.stationary_density()) < 2e-4

@@ -22,7 +22,11 @@ __all__ = ["Terrain", "fit_to_kinks"]
 
 _FEW_WELLS = 16  # this many are kept in the ball however high they lie; others only if they hold mass
 _CORE = {1: 1.15, 2: 1.15, 3: 1.03}  # the reach of the even layers, in radii of the ball
-_OUTER = {1: 3, 2: 3, 3: 1.75}  # how far the first mesh reaches at most; in 3D a shell costs as much as the ball
+_OUTER = {
+    1: 3,
+    2: 3,
+    3: 1.75,
+}  # how far the first mesh reaches at most; in 3D a shell costs as much as the ball
 _DEFAULT_RADIUS = 2.0
 _MOST_KINKS = 40
 
@@ -59,28 +63,36 @@ class Terrain:
         if reach > 1e9 * (distances + widths).max():
             raise InputError(
                 "The landscape grows too slowly to hold the process at these temperatures, so there is no "
-                "stationary law on the whole space. Add a confining term, lower the temperatures or give a mesh."
+                "stationary law on the whole space. Add a confining term, cool it or give a mesh."
             )
         self._hot_reach = found.reach(center, self.hottest * self.rarity)
         return Ball(center, max(radius or 0, float(extent), reach))
 
     def mesh(self, ball: Ball, layers: int) -> Mesh:
-        """Even ``layers`` in the ball, growing shells around it, and smaller cells in every well that may matter."""
+        """Even ``layers`` in the ball, growing shells around it, and small cells in wells that may matter."""
         core, found = subdivided_ball(ball.center, _CORE[self.problem.dim] * ball.radius, layers), self.survey
         inner = Geometry(core).inradius(ball.center)
         if found is None:
             return fit_to_kinks(
-                add_shells(core, ball.center, min(2.2, _OUTER[self.problem.dim]) * ball.radius / inner)[0], self.problem
+                add_shells(core, ball.center, min(2.2, _OUTER[self.problem.dim]) * ball.radius / inner)[0],
+                self.problem,
             )
         kept = self._lowest | (found.depths <= found.minimum + self.hottest * self.rarity)
         wells, widths = found.wells[:, kept], self._widths[kept]
         farthest = (np.linalg.norm(wells - ball.center[:, None], axis=0) + widths).max()
-        outer = max(1.1 * farthest, np.clip(self._hot_reach, 1.5 * ball.radius, _OUTER[self.problem.dim] * ball.radius))
+        outer = max(
+            1.1 * farthest,
+            np.clip(self._hot_reach, 1.5 * ball.radius, _OUTER[self.problem.dim] * ball.radius),
+        )
         mesh, tree = add_shells(core, ball.center, outer / inner)[0], KDTree(wells.T)
         while True:
             geometry = Geometry(mesh)
             gaps, nearest = tree.query(geometry.centroids.T, k=list(range(1, min(4, len(widths)) + 1)))
-            coarse = geometry.radii > np.maximum(max(2, self.problem.dim) * widths[nearest], 0.9 * gaps).min(axis=1) + 1e-9 * outer
+            coarse = (
+                geometry.radii
+                > np.maximum(max(2, self.problem.dim) * widths[nearest], 0.9 * gaps).min(axis=1)
+                + 1e-9 * outer
+            )
             if not coarse.any():
                 return fit_to_kinks(mesh, self.problem)
             mesh, _ = bisect(mesh, coarse)

@@ -51,7 +51,7 @@ class Setting:
 
     @property
     def degrees(self) -> tuple[int, int]:
-        """Linear elements have no curvature to check quadratic ones by, so below 3 the other degree is higher."""
+        """Below 3 the other degree is higher, as linear elements have no curvature to check by."""
         return (self.degree - 1, self.degree) if self.degree > 2 else (self.degree, self.degree + 1)
 
 
@@ -148,15 +148,17 @@ class Level:
         return self._closeness(space) == 1
 
     def moved(self, mesh: Mesh, parents: Array, tol: float, setting: Setting | None = None) -> "Level":
-        """The level on another mesh, started from this one. ``parents`` are our cells at or near its cells."""
+        """The level on another mesh, started from this one. ``parents`` are our cells nearest its own."""
         setting, best = setting or self.setting, vars(self).get("high") or self.low
         space = Space(Geometry(mesh), setting.degrees[0])
         guess, start = best.value.transfer(space, parents), self.notes.get("potential", self.potential_guess)
         if setting.problem.horizon is None:
             shift = float(np.median(best.value.values[self.inside(best.value.space)]))
             guess = replace(guess, values=guess.values - shift, offset=guess.offset + shift)
-        potential = start and (space, lift(*start, space, parents))
-        return Level(setting, space.geometry, tol, guess, best.scheme.viscosity, potential, self.time_share / 2)
+        potential = None if start is None else (space, lift(start[0], start[1], space, parents))
+        return Level(
+            setting, space.geometry, tol, guess, best.scheme.viscosity, potential, self.time_share / 2
+        )
 
     def holding(self, low: Solved, high: Solved) -> "Level":
         """A copy that is solved already."""
@@ -215,7 +217,9 @@ class Level:
         return _solve_horizon(scheme, norm, allowed, whole_space and not reduction)
 
 
-def _solve_horizon(scheme: Scheme, norm: Callable[[Array, Array], float], tolerance: float, walls: bool) -> Solved:
+def _solve_horizon(
+    scheme: Scheme, norm: Callable[[Array, Array], float], tolerance: float, walls: bool
+) -> Solved:
     """Step back from the horizon. With ``walls``, follow too what a reflecting boundary would change."""
     snapshots: list[ValueFunction] = []
     effect = largest = np.zeros(scheme.space.size)

@@ -10,7 +10,7 @@ from femhjb.problems.validation import integer
 __all__ = ["allowed_unknowns", "unknowns_on"]
 
 _DEFAULT = {1: 200_000, 2: 1_500_000, 3: 1_500_000}
-_BYTES_PER_UNKNOWN = {1: 3_000, 2: 4_500, 3: 12_000}
+_BYTES_PER_UNKNOWN = {1: 3_000, 2: 7_000, 3: 15_000}
 
 
 def allowed_unknowns(asked: int | None, dim: int) -> int:

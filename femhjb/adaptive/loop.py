@@ -5,24 +5,20 @@ import time
 from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
 
-import numpy as np
-from skfem import Mesh
-
 from femhjb.adaptive.level import Level
 from femhjb.adaptive.limits import unknowns_on
+from femhjb.adaptive.next_mesh import Demand, next_mesh
 from femhjb.arrays import Array
 from femhjb.errors import ConvergenceError
 from femhjb.fem.linear import LinearSolveError
-from femhjb.fem.meshes import add_shells
 from femhjb.fem.newton import NewtonError
-from femhjb.fem.refinement import bisect
 from femhjb.progress import status_line
 
 __all__ = ["Outcome", "Round", "Verdict", "refine"]
 
 _MOST_ROUNDS = 80
 _PATIENCE = 10  # rounds in which the error has to fall
-_ORDER = 0.9  # the share of the degree that is counted on as the order of convergence
+_FRESH_MESHES = 3  # rounds in which the next mesh need not be a refinement of the last
 _AIM = 0.2  # of the tolerance, so that the next round is usually the last
 _MORE = "Raise max_unknowns, as far as memory allows, or loosen tol"
 
@@ -41,6 +37,8 @@ class Verdict(NamedTuple, Generic[R]):
     """Whether the error is the sum of the shares, and not the largest."""
     growth: float = 1.0
     """The factor by which the mesh has to reach further."""
+    symmetric: bool = False
+    """Whether the result has every symmetry that the problem has."""
 
 
 class Round(NamedTuple):
@@ -82,7 +80,10 @@ def refine(
                 cause = f"the solver failed ({failure}). Try a finer mesh, or more noise or exploration"
                 break
             history.append(Round(unknowns, verdict.error, time.perf_counter() - started))
-            show(f"{subject}: {unknowns:,} unknowns, error {verdict.error:.1e}" + f", aiming at {tol:.0e}" * (tol < 1))
+            show(
+                f"{subject}: {unknowns:,} unknowns, error {verdict.error:.1e}"
+                + f", aiming at {tol:.0e}" * (tol < 1)
+            )
             outcome = Outcome(level, verdict.result, verdict.error, tuple(history))
             if verdict.error <= tol and verdict.error < math.inf and verdict.growth == 1:
                 return outcome
@@ -92,7 +93,7 @@ def refine(
                 cause = "adapt=False keeps the mesh as it is. Give a finer one, or a higher degree"
             elif _stalled([round_.error for round_ in history]):
                 cause = "refinement has stopped helping, as it does at rounding or a singularity. Loosen tol"
-            elif (finer := _next_mesh(level, verdict, tol, history)) is None:
+            elif (finer := next_mesh(level, _demand(verdict, tol, history))) is None:
                 cause = f"that takes more than {setting.max_unknowns:,} unknowns. {_MORE}"
             else:
                 level = level.moved(*finer, min(level.tol, tol))
@@ -108,41 +109,13 @@ def _stalled(errors: list[float]) -> bool:
     return len(errors) == _MOST_ROUNDS or min(errors[-_PATIENCE:]) > 0.8 * earlier
 
 
-def _next_mesh(level: Level, verdict: Verdict[R], tol: float, history: list[Round]) -> tuple[Mesh, Array] | None:
-    """The mesh that should meet ``tol``, or as much of it as the limit on unknowns allows."""
-    setting, mesh = level.setting, level.geometry.mesh
-    reduction = (
-        1.0 if verdict.error <= tol else 30.0 if math.isinf(verdict.error) else verdict.error / (_AIM * tol)
-    )
-    if reduction > 1 and len(history) > 1 and verdict.error > 0.7 * history[-2].error:
+def _demand(verdict: Verdict[R], tol: float, history: list[Round]) -> Demand:
+    """What the next mesh has to achieve."""
+    stuck = len(history) > 1 and verdict.error > 0.7 * history[-2].error
+    reduction = 30.0 if math.isinf(verdict.error) else verdict.error / (_AIM * tol)
+    if verdict.error <= tol:
+        reduction = 1.0
+    elif stuck:
         reduction *= 5  # the last cells marked were not the only ones to blame
-    for _ in range(4):
-        finer, parents = bisect(mesh, _bisections(level, verdict, reduction))
-        if verdict.growth > 1 and setting.ball is not None:
-            finer, beneath = add_shells(finer, setting.ball.center, verdict.growth)
-            parents = parents[beneath]
-        if unknowns_on(finer, setting.degree) <= setting.max_unknowns:
-            return finer, parents
-        reduction = math.sqrt(min(reduction, 1e3))
-        if reduction < 2:
-            break
-    return None
-
-
-def _bisections(level: Level, verdict: Verdict[R], reduction: float) -> Array:
-    """How often to halve each cell so that the error, spread evenly, falls by ``reduction``."""
-    dim, shares = level.geometry.dim, np.maximum(verdict.indicators, 1e-300)
-    if reduction == 1 or not verdict.indicators.any():
-        return np.zeros(shares.size, int)
-    gain = 2 ** (_ORDER * level.setting.degrees[0] / dim)  # of one bisection
-    most = dim + 2
-    # Shares on a coarse mesh are too rough to be trusted with more than this.
-    goal = 1 / min(reduction, gain**most)
-    thresholds = shares.max() * np.geomspace(0.99, goal * (1e-3 if verdict.additive else 0.99), 40)
-    for threshold in thresholds:
-        times = np.ceil(np.log(shares / threshold) / math.log(gain * (2 if verdict.additive else 1))).clip(
-            0, most
-        )
-        if verdict.additive and (shares / gain**times).sum() <= goal * shares.sum():
-            break
-    return times.astype(int)
+    afresh = verdict.symmetric and not stuck and len(history) <= _FRESH_MESHES
+    return Demand(verdict.indicators, verdict.additive, reduction, verdict.growth, afresh)

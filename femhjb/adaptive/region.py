@@ -7,7 +7,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from femhjb.adaptive.first_mesh import Terrain
 from femhjb.adaptive.level import Ball, Level, Setting
@@ -29,13 +28,17 @@ _MOST_WIDENINGS = 10
 
 def layers_for(dim: int, tol: float) -> int:
     """How many layers of cells the ball starts with. An even mesh does more per cell than a bisected one."""
-    return {1: 8, 2: 4 if tol > 5e-4 else 5 if tol > 2e-5 else 6, 3: 2 if tol > 5e-3 else 3 if tol > 2e-4 else 4}[dim]
+    return {
+        1: 8,
+        2: 4 if tol > 5e-4 else 5 if tol > 2e-5 else 6,
+        3: 2 if tol > 5e-3 else 3 if tol > 2e-4 else 4,
+    }[dim]
 
 
 def solve_whole_space(
     setting: Setting, terrain: Terrain, tol: float, present: Callable[[Outcome[float]], Any]
 ) -> Outcome[float]:
-    """Find the ball cheaply at a low degree, solve in it to ``tol``, and widen it if the mass then shows more."""
+    """Find the ball cheaply at a low degree, solve in it to ``tol``, and widen it if need be."""
     level, has_law = _scout(setting, terrain, tol)
     outcomes: list[Outcome[float]] = []
     for _ in range(_MOST_WIDENINGS):
@@ -47,7 +50,7 @@ def solve_whole_space(
     if terrain.survey is None:  # the value is well defined without a stationary law
         return outcomes[0]
     raise ConvergenceError(
-        f"The mass of the process reaches beyond a radius of {needed.radius:.3g}: its tails are too heavy for "
+        "The mass of the process reaches beyond every ball that was tried: its tails are too heavy for "
         f"tol={tol:g}, or it has no stationary law. Loosen tol or give a mesh.",
         present(outcome),
     )
@@ -76,12 +79,11 @@ def _scout(setting: Setting, terrain: Terrain, tol: float) -> tuple[Level, bool]
     setting = replace(setting, ball=scout.setting.ball)
     assert setting.ball is not None
     mesh = terrain.mesh(setting.ball, layers_for(dim, tol))
-    _, parents = KDTree(scout.geometry.centroids.T).query(mesh.p[:, mesh.t].mean(axis=1).T)
-    return scout.moved(mesh, parents, tol, setting), has_law
+    return scout.moved(mesh, scout.geometry.nearest(mesh), tol, setting), has_law
 
 
 def _needed_ball(level: Level, tol: float, share: float) -> Ball | None:
-    """A larger ball, if this one leaves out a pass between its wells or more than ``share * tol`` of the mass."""
+    """A larger ball, if this one leaves out a pass between its wells or ``share * tol`` of the mass."""
     ball, vertices = level.setting.ball, level.geometry.mesh.p
     assert ball is not None
     try:

@@ -71,7 +71,7 @@ def dynamics_of(solved: Solved) -> Dynamics:
 
 
 def settles(level: Level) -> bool:
-    """Whether the optimal process may have a stationary law: whether it drifts inwards, on the whole, far out."""
+    """Whether the optimal process drifts inwards far out, on the whole, as a stationary law needs."""
     geometry = level.geometry
     facet, cell = np.nonzero(geometry.on_boundary)
     slopes = _low_dynamics(level).slope[..., cell].mean(axis=1)
@@ -95,7 +95,11 @@ def assess_density(level: Level, tol: float) -> Verdict[StationaryLaw | None]:
         return Verdict(None, math.inf, assess_value(level, tol).indicators)
     space, low = level.spaces[1], low_potential(level, tol, prune=True)
     ball, outermost = level.setting.ball, space.geometry.on_boundary.any(axis=0)
-    if ball and level.setting.adapt and (low.masses[:, outermost].sum() > max(0.02, tol) or _leaks(level, low)):
+    if (
+        ball
+        and level.setting.adapt
+        and (low.masses[:, outermost].sum() > max(0.02, tol) or _leaks(level, low))
+    ):
         if level.geometry.inradius(ball.center) > _FARTHEST * ball.radius:
             raise InputError(
                 "The optimal process has no stationary law on the whole space: however far the mesh reaches, "
@@ -115,7 +119,9 @@ def assess_density(level: Level, tol: float) -> Verdict[StationaryLaw | None]:
     # An error in a cell shows in the mass there, and in the mass of all that lies beyond it.
     # The wells' weights are always asked after, for the two degrees may agree on them by chance.
     basins, signs = high.wells.labels[space.mesh.t[0]], high.masses * np.sign(difference)
-    shifts, means, weights = (np.bincount(basins, part.sum(axis=0)) for part in (difference, signs, high.masses))
+    shifts, means, weights = (
+        np.bincount(basins, part.sum(axis=0)) for part in (difference, signs, high.masses)
+    )
     goal = (signs + high.masses * (np.sign(shifts) - means / (weights + 1e-300))[basins]) / 2
     goal[:, space.node_cells[high.wells.floors]] += space.rule.weights[:, None] * doubtful
     change = (lifted - high.values)[space.dofs]
@@ -130,11 +136,11 @@ def assess_density(level: Level, tol: float) -> Verdict[StationaryLaw | None]:
     escapes = ball and level.setting.adapt and high.masses[:, outermost].sum() > UNSEEN * tol
     solved, potential = (level.high, high) if level.answer is level.high else (level.low, low)
     law = StationaryLaw(solved.value, potential.values, potential.dynamics.bending)
-    return Verdict(law, error, shares, True, 1.4 if escapes else 1.0)
+    return Verdict(law, error, shares, True, 1.4 if escapes else 1.0, symmetric=True)
 
 
 def _leaks(level: Level, potential: Potential) -> bool:
-    """Whether the density, where it is highest at the boundary, falls too slowly to have a finite integral."""
+    """Whether the density, where it is highest at the boundary, falls too slowly to be integrable."""
     ball, space = level.setting.ball, potential.dynamics.space
     if ball is None or temperature_control(level.setting.problem):  # the survey vouches for a landscape
         return False

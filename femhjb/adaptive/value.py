@@ -26,7 +26,9 @@ def assess_value(level: Level, tol: float) -> Verdict[float]:
     """The verdict's result is the error of v alone; its error covers the policy too."""
     if level.low.scheme.viscosity or level.high.scheme.viscosity:
         rough = assess_roughly(level)
-        return rough._replace(error=math.inf, indicators=rough.indicators * _importance(level))
+        return rough._replace(
+            error=math.inf, symmetric=True, indicators=rough.indicators * _importance(level)
+        )
     space = level.spaces[1]
     inside, error, shares = level.inside(space), 0.0, np.zeros(space.geometry.cells)
     for fine in level.high.timeline.snapshots:
@@ -43,7 +45,13 @@ def assess_value(level: Level, tol: float) -> Verdict[float]:
         shares *= _importance(level)
     # The policy's error may have been made elsewhere, so the cells that are worst for v have a part in it.
     shares = np.maximum(shares * (max(error, worst / 6) / (shares.max() or 1)), policy)
-    return Verdict(error + UNSEEN * min(tol, level.tol), worst + UNSEEN * min(tol, level.tol), shares, growth=_growth(level, tol, error))
+    return Verdict(
+        error + UNSEEN * min(tol, level.tol),
+        worst + UNSEEN * min(tol, level.tol),
+        shares,
+        growth=_growth(level, tol, error),
+        symmetric=True,
+    )
 
 
 def safety(level: Level) -> float:
@@ -108,7 +116,7 @@ def _growth(level: Level, tol: float, error: float) -> float:
 
 
 def _climb(level: Level) -> float:
-    """At most −ln of the chance to get from the ball to the boundary: ∫ (least inward drift / diffusion) dr."""
+    """At most −ln of the chance to get from the ball to the boundary: ∫ least (inward drift / noise) dr."""
     ball, space, (_, drift, diffusion) = level.setting.ball, level.spaces[0], level.low.relaxed.response
     assert ball is not None
     offsets = space.points.reshape(space.dim, -1) - ball.center[:, None]
@@ -122,7 +130,7 @@ def _climb(level: Level) -> float:
 
 
 def _policy_errors(level: Level) -> Array:
-    """The relative error of the optimal diffusion, or of its variance, in each cell outside switching layers."""
+    """Each cell's relative error of the optimal diffusion or its variance, outside switching layers."""
     ball, space, geometry = level.setting.ball, level.spaces[1], level.geometry
     rough, exact, shape = level.low_control, level.high.relaxed, space.weights.shape
     diffusion = mean_diagonal(exact.response.diffusion).reshape(shape) + 1e-300
@@ -133,7 +141,9 @@ def _policy_errors(level: Level) -> Array:
     # A control that jumps does so within the error of the curvature that steers it.
     bent, curvature = size(rough.curvature - exact.curvature), size(exact.curvature)
     curvature += 1e-3 * np.median(curvature) + 1e-300
-    errors = np.minimum(size(rough.response.diffusion - exact.response.diffusion) / diffusion, bent / curvature)
+    errors = np.minimum(
+        size(rough.response.diffusion - exact.response.diffusion) / diffusion, bent / curvature
+    )
     if exploration := level.setting.problem.exploration:
         # The variance of a control that is pressed against an end of its range goes as curvature⁻².
         least, most = level.high.scheme.hamiltonian().diffusion_range

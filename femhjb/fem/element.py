@@ -89,7 +89,7 @@ class Lagrange(ElementH1):
 
     @cache  # noqa: B019
     def fit(self, degree: int, count: int) -> Array:
-        """The matrix from values on ``simplex_rule(dim, count)`` to nodal values of their L² fit of a degree."""
+        """The matrix from values on ``simplex_rule(dim, count)`` to nodal values of their L² fit."""
         points, weights = simplex_rule(self.dim, count)
         if degree == 0:
             return np.tile(weights, (self.size, 1))

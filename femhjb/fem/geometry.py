@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 from scipy import sparse
+from scipy.spatial import KDTree
 from skfem import Mesh
 
 from femhjb.arrays import Array
@@ -99,6 +100,10 @@ class Geometry:
             found[waiting[inside]] = cells[inside]
             position = np.where(inside, end, position + 1)
         return found
+
+    def nearest(self, mesh: Mesh) -> Array:
+        """For each cell of another mesh, our cell whose centroid is closest to its own."""
+        return np.asarray(KDTree(self.centroids.T).query(mesh.p[:, mesh.t].mean(axis=1).T)[1])
 
     def depth(self, points: Array, cells: Array) -> Array:
         """The least barycentric coordinate of each point in its cell: negative outside it."""

@@ -63,7 +63,7 @@ class System:
     ) -> Array:
         """The solution for one load ``(size,)``.
 
-        An iteration stops at an error of ``accuracy`` times the solution's mean size, or times ``scale`` if less.
+        An iteration stops at an error of ``accuracy`` times the solution's size, or ``scale`` if less.
         """
         if not np.isfinite(load.sum()):
             raise LinearSolveError("the load is not finite")
@@ -91,16 +91,16 @@ class _Direct:
             solution = solution + self._factors.solve(residual, "N" if transposed else "T")
             residual = load - matrix @ solution
             worst = abs(residual).max()
-            # Rounding alone leaves a residual in proportion to the solution, but not one as large as the load.
-            if worst <= _BACKWARD_ERROR * size or worst <= min(0.01 * size, 1e-13 * (abs(matrix) @ abs(solution)).max()):
+            # Rounding leaves a residual in proportion to the solution, but not one as large as the load.
+            if worst <= _BACKWARD_ERROR * size or worst <= min(
+                0.01 * size, 1e-13 * (abs(matrix) @ abs(solution)).max()
+            ):
                 return solution
-        raise LinearSolveError(
-            f"a direct solve left a residual of {worst:.1e} for a load of {size:.1e}"
-        )
+        raise LinearSolveError(f"a direct solve left a residual of {worst:.1e} for a load of {size:.1e}")
 
 
 class _TwoLevel:
-    """GMRES on the cell matrices, preconditioned by a solve on linear elements and then on each cell's nodes."""
+    """GMRES on the cell matrices, preconditioned on linear elements and then on each cell's nodes."""
 
     def __init__(self, space: Space, matrices: Array, fixed: Array, row_scales: Array | None) -> None:
         pattern = self._pattern = pattern_of(space)
@@ -193,7 +193,13 @@ class _TwoLevel:
 def _factorise(matrix: sparse.csr_array) -> SuperLU:
     """The factors of the transpose, whose columns are our rows as they lie in memory."""
     try:
-        return splu(matrix.T, relax=1, panel_size=2, permc_spec="MMD_AT_PLUS_A", diag_pivot_thresh=1e-3, options={"SymmetricMode": True}
+        return splu(
+            matrix.T,
+            relax=1,
+            panel_size=2,
+            permc_spec="MMD_AT_PLUS_A",
+            diag_pivot_thresh=1e-3,
+            options={"SymmetricMode": True},
         )
     except RuntimeError as error:
         raise LinearSolveError(str(error)) from error

@@ -8,7 +8,7 @@ from skfem import Mesh, MeshLine1, MeshTet1, MeshTri1
 
 from femhjb.arrays import Array
 
-__all__ = ["add_shell", "add_shells", "simplex_mesh", "subdivided_ball"]
+__all__ = ["add_shell", "add_shells", "onion", "simplex_mesh", "subdivided_ball"]
 
 
 def simplex_mesh(points: Array, cells: Array) -> Mesh:
@@ -66,3 +66,11 @@ def add_shells(mesh: Mesh, center: Array, factor: float) -> tuple[Mesh, Array]:
         mesh, beneath = add_shell(mesh, center, max(factor ** (1 / count), 1.25))
         parents = parents[beneath]
     return mesh, parents
+
+
+def onion(center: Array, radii: Array, layers: int) -> Mesh:
+    """A `subdivided_ball` of the first of the ascending ``radii``, with a shell out to each of the others."""
+    mesh = subdivided_ball(center, radii[0], layers)
+    for factor in radii[1:] / radii[:-1]:
+        mesh, _ = add_shell(mesh, center, factor)
+    return mesh

@@ -69,7 +69,7 @@ def pattern_of(space: Space) -> Pattern:
 
 @cache
 def _pair_layout(element: Lagrange) -> tuple[Array, Array, list[int]]:
-    """For each pair of skeleton nodes its entity and its rank there; and the pairs in an entity of each dimension."""
+    """Each pair of skeleton nodes' entity and rank there; and the pairs per entity of each dimension."""
     outer = element.size - element.interior_dofs
     indices = element.indices[:outer]
     spans = (indices[:, None] + indices[None, :]) > 0

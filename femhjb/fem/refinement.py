@@ -13,32 +13,39 @@ __all__ = ["bisect", "crossing", "fit_to_surface"]
 _BITS = 32  # an edge's key holds its two vertex numbers
 
 
-def bisect(mesh: Mesh, times: Array) -> tuple[Mesh, Array]:
+def bisect(mesh: Mesh, times: Array, metric: Array | None = None) -> tuple[Mesh, Array]:
     """Halve each cell across its longest edge ``times`` times, and others as conformity needs.
 
     Returns the mesh and the old cell in which each new one lies. ``dim`` bisections halve a cell's width.
+    A ``metric`` of shape ``(dim, dim, vertices)`` measures the edges. A cell is then left as soon as it is
+    as short in that metric as those bisections would make it, so cells grow thin across a layer only.
     """
     points, cells, parents = mesh.p, mesh.t.astype(np.int64), np.arange(mesh.nelements)
     owed = np.asarray(times, int)
     halved, midpoints = np.empty(0, np.int64), np.empty(0, np.int64)
+    enough = np.zeros(mesh.nelements)
+    if metric is not None:
+        enough = _lengths(points, _edge_keys(cells), metric).max(axis=0) * 4.0 ** (-owed / len(points))
     while True:
         keys = _edge_keys(cells)
         touched = np.zeros(points.shape[1], bool)
         touched[_ends(halved)] = True
         suspects = np.flatnonzero(touched[cells].sum(axis=0) > 1)
         chosen = owed > 0
-        chosen[suspects] |= (
-            halved.take(np.searchsorted(halved, keys[:, suspects]), mode="clip") == keys[:, suspects]
-        ).any(axis=0)
+        chosen[chosen] = _lengths(points, keys[:, chosen], metric).max(axis=0) > enough[parents[chosen]]
+        nearest = halved.take(np.searchsorted(halved, keys[:, suspects]), mode="clip")
+        chosen[suspects] |= (nearest == keys[:, suspects]).any(axis=0)
         if not chosen.any():
             return simplex_mesh(points, cells), parents
         keys = keys[:, chosen]
-        longest = keys[_lengths(points, keys).argmax(axis=0), np.arange(keys.shape[1])]
+        longest = keys[_lengths(points, keys, metric).argmax(axis=0), np.arange(keys.shape[1])]
         fresh = np.setdiff1d(longest, halved)
         halved, midpoints = np.r_[halved, fresh], np.r_[midpoints, points.shape[1] + np.arange(fresh.size)]
         order = np.argsort(halved)
         halved, midpoints = halved[order], midpoints[order]
         points = np.hstack([points, points[:, _ends(fresh)].mean(axis=1)])
+        if metric is not None:
+            metric = np.concatenate([metric, metric[..., _ends(fresh)].mean(axis=2)], axis=2)
         cells, source = _split(cells, chosen, longest, midpoints[np.searchsorted(halved, longest)])
         parents, owed = parents[source], (owed - chosen)[source]
 
@@ -72,7 +79,7 @@ def fit_to_surface(mesh: Mesh, side: Callable[[Array], Array], snap: float = 0.2
     keys, numbers = keys[cut], mesh.nvertices + np.arange(cut.sum())
     points = np.hstack([points, hits[:, cut]])
     while (crossed := np.isin(own := _edge_keys(cells), keys)).any():
-        chosen = crossed.any(axis=0)
+        chosen = np.asarray(crossed.any(axis=0))
         longest = own[np.where(crossed, _lengths(points, own), 0).argmax(axis=0), np.arange(own.shape[1])][
             chosen
         ]
@@ -98,9 +105,13 @@ def _ends(keys: Array) -> Array:
     return np.array([keys >> _BITS, keys & (2**_BITS - 1)])
 
 
-def _lengths(points: Array, keys: Array) -> Array:
+def _lengths(points: Array, keys: Array, metric: Array | None = None) -> Array:
+    """The squared lengths of edges. Each comes out the same, to the last bit, in every cell that has it."""
     first, second = _ends(keys)
-    return ((points[:, first] - points[:, second]) ** 2).sum(axis=0)
+    steps = points[:, first] - points[:, second]
+    if metric is None:
+        return (steps**2).sum(axis=0)
+    return (steps[:, None] * (metric[..., first] + metric[..., second]) * steps).sum(axis=(0, 1))
 
 
 def _volumes(points: Array, cells: Array) -> Array:

@@ -117,11 +117,11 @@ class Space:
         return np.einsum("tc,tnc->nc", factors, second)
 
     def surplus(self, local: Array, degree: int) -> Array:
-        """By how much, in each cell, local values ``(..., n, cells)`` exceed polynomials of a lower degree."""
+        """How far, in each cell, local values ``(..., n, cells)`` are from polynomials of a degree."""
         return abs(local - self.element.projection(degree) @ local).max(axis=-2)
 
     def interpolate(self, local: Array, points: Array, cells: Array) -> Array:
-        """Local values ``(..., n, all cells)`` at points ``(dim, m)`` or ``(dim, q, m)`` in cells ``(m,)``."""
+        """Local values at points ``(dim, m)`` or ``(dim, q, m)`` that lie in the ``cells`` (m,)."""
         element, fields = self.element, local.reshape(-1, *self.dofs.shape)
         grouped = points if points.ndim == 3 else points[:, None]
         few = cells.size < self.geometry.cells
@@ -142,7 +142,7 @@ class Space:
         return result.reshape(*local.shape[:-2], *points.shape[1:])
 
     def hosts(self, target: "Space", parents: Array) -> tuple[Array, Array]:
-        """Our cell for each node of another space, given one near each of its cells; and the nodes beyond us."""
+        """Our cell for each node of another space, given one near each cell; and the nodes beyond us."""
         cells = parents[target.node_cells]
         strays = np.flatnonzero(self.geometry.depth(target.nodes, cells) < -1e-6)
         found = self.geometry.locate(target.nodes[:, strays]) if strays.size else strays

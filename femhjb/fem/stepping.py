@@ -75,7 +75,7 @@ def march(
     norm: Callable[[Array, Array], float],
     tolerance: float,
 ) -> Iterator[Step[J]]:
-    """Yield steps from time 0 that end on each of the ascending ``stops`` and each err by at most ``tolerance``."""
+    """Yield steps from time 0 that meet the ascending ``stops``, each within the ``tolerance``."""
     time, length, rates, tries = 0.0, 0.0, np.zeros_like(values), 0
     jacobian: J | None = None
     for stop in stops:

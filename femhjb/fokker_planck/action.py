@@ -1,7 +1,7 @@
 """The limit of −ln p for weak noise, by shortest paths between the nodes.
 
-It is right to a few per cent on any mesh and behind any barrier. So it tells which wells can hold mass,
-and it gives Newton's method a start in which every ridge is already in its place.
+It needs no resolution and no linear solve, and no barrier is too high for it. So it tells which wells
+can hold mass, and it scales the first linear system so that nothing in it overflows.
 """
 
 import numpy as np
@@ -15,7 +15,7 @@ __all__ = ["least_action"]
 
 
 def least_action(dynamics: Dynamics) -> Array:
-    """The quasi-potential of Freidlin and Wentzell at the nodes: a step uphill costs its rise, and downhill nothing."""
+    """Freidlin and Wentzell's quasi-potential at the nodes. A step costs its rise, or nothing downhill."""
     space, size = dynamics.space, dynamics.space.size
     first, second = dynamics.edges.reshape(2, -1)
     keys, copies = np.unique(np.r_[first * size + second, second * size + first], return_inverse=True)

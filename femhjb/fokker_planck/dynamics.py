@@ -109,11 +109,6 @@ class Dynamics:
     def inverse_times(self, vectors: Array) -> Array:
         return vectors if self.shape is None else (self._inverse * vectors).sum(axis=1)
 
-    @property
-    def minus_diffusion(self) -> Operator:
-        """u ↦ −A:D²u"""
-        return Operator(curvature=-np.ones_like(self.temperature) if self.shape is None else -self.shape)
-
     def stiffness(self, isotropic: bool = False) -> Array:
         """The cell matrices of ∫ A∇u·∇w, or with ``isotropic`` of ∫ ∇u·∇w."""
         space = self.space
@@ -137,6 +132,6 @@ class Dynamics:
         if not noisy.all():
             point = described(COORDINATES[: self.space.dim], self.space.points[:, ~noisy][:, 0])
             raise InputError(
-                f"The diffusion is degenerate under the optimal policy at {point}, and densities are computed "
+                f"The diffusion is degenerate under the optimal policy at {point}. Densities are computed "
                 "only where there is noise in every direction. Add a little volatility, or simulate paths."
             )

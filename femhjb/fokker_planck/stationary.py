@@ -26,7 +26,7 @@ from femhjb.fokker_planck.wells import Wells, find_wells
 __all__ = ["Potential", "doubts", "least_values", "lift", "masses_of", "solve_potential"]
 
 # High order in a steep cell magnifies errors at its upper end, and in 3D slows the iterative solver. That is
-# worth more in the bulk of the mass: how far above its least u that reaches, and the steepness in and past it.
+# worth more in the bulk of the mass: the rise of u that the bulk spans, and the steepness in and past it.
 _STEEPEST = {1: (12, 20, 14), 2: (12, 24, 14), 3: (5, 16, 9)}
 _EDGES_SUFFICE = 1e-2  # a tolerance that needs no high order
 _SMALLEST_FACTOR = 1e-6  # a smaller w is lost in the error of the solve, and is left for the next pass
@@ -116,7 +116,7 @@ def _resolves(dynamics: Dynamics, values: Array) -> Array:
 
 
 def _levelled(dynamics: Dynamics, values: Array) -> Array:
-    """A guess without the spikes that interpolation leaves in steep cells: u rises no faster than the drift allows."""
+    """A guess without the spikes that interpolation leaves in steep cells: u rises as the drift allows."""
     steep = ~_resolves(dynamics, values)
     (first, second), rises = dynamics.edges[..., steep].reshape(2, -1), dynamics.rises[:, steep].ravel()
     tails, heads, costs = (

@@ -1,4 +1,4 @@
-"""The deep wells of a field on a mesh's vertices, and the passes over which they join."""
+"""The deep wells of a field on the vertices of a graph, and the passes over which they join."""
 
 from typing import NamedTuple
 
@@ -27,10 +27,13 @@ class Wells(NamedTuple):
 
 
 def find_wells(cells: Array, heights: Array, depth: float, allowed: Array | None = None) -> Wells:
-    """The wells at least ``depth`` below their pass, whose floor is an ``allowed`` vertex. Others drain into these."""
+    """The wells at least ``depth`` below their pass, whose floor is an ``allowed`` vertex.
+
+    Others drain into these. Each column of ``cells`` lists vertices that are joined to each other.
+    """
     order = np.argsort(heights, kind="stable")
     ranks = np.argsort(order)  # vertices are renumbered by height
-    cells = ranks[getattr(cells, "t", cells)]
+    cells = ranks[cells]
     drains = np.arange(order.size)
     np.minimum.at(drains, cells, cells.min(axis=0)[None].repeat(len(cells), axis=0))
     while not np.array_equal(drains, further := drains[drains]):

@@ -16,7 +16,7 @@ __all__ = ["step_back"]
 def step_back(
     scheme: Scheme, norm: Callable[[Array, Array], float], tolerance: float
 ) -> Iterator[tuple[ValueFunction, Step[System]]]:
-    """Yield v from the horizon back to time 0, each with the step that led to it or, at the horizon, from it."""
+    """Yield v from the horizon back to time 0, each with the step that ends or, first, starts there."""
     problem, space = scheme.problem, scheme.space
     assert problem.horizon is not None and problem.terminal is not None
     horizon = problem.horizon

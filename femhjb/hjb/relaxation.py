@@ -103,7 +103,8 @@ def relax(
             continue
         if isinstance(where, slice):
             where, final = np.arange(t.size), Response(*map(np.array, final))
-        where, t, kappa, s, size, safe = (part.take(unsettled) for part in (where, t, kappa, s, size, safe))
+        where = where.take(unsettled)
+        t, kappa, s, size, safe = (part.take(unsettled) for part in (t, kappa, s, size, safe))
         response = respond(where, t)
         for whole, part in zip(final, response, strict=True):
             for row, new in zip(whole.reshape(-1, target.size), part.reshape(-1, t.size), strict=True):

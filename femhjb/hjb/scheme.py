@@ -41,7 +41,9 @@ class Scheme:
     whose flux a cut-off boundary lets through.
     """
 
-    def __init__(self, problem: Problem, space: Space, whole_space: bool, viscosity: float = 0.0, trend: int = 2) -> None:
+    def __init__(
+        self, problem: Problem, space: Space, whole_space: bool, viscosity: float = 0.0, trend: int = 2
+    ) -> None:
         self.trend = min(trend, space.degree - 1)
         self.problem, self.space, self.whole_space, self.viscosity = problem, space, whole_space, viscosity
         self._frozen: tuple[float, Hamiltonian] | None = None
@@ -86,7 +88,7 @@ class Scheme:
         evaluations, accuracy = count(), PLAIN if plain else min(1e-3, 0.3 * tolerance**0.5)
 
         def equation(values: Array) -> tuple[Array, Callable[[], System]]:
-            # The stabilisation follows the drift, but would keep Newton's method from settling if it always did.
+            # If the stabilisation always followed the drift, Newton's method would not settle.
             held = None if plain or next(evaluations) in _RESTABILISED else self.relaxed
             return self.equation(candidate(values), 1 / step, accuracy=accuracy, held=held)
 
@@ -174,7 +176,7 @@ class Scheme:
 
 
 def shape_of_diffusion(space: Space, diffusion: Array) -> Array:
-    """Local values of A = D·d/tr(D), made continuous, from D ``(dim, dim, points)`` at the quadrature points."""
+    """Local values of A = D·d/tr(D), made continuous, from D at the quadrature points."""
     size = mean_diagonal(diffusion)
     shape = np.where(size > 0, diffusion / np.maximum(size, 1e-300), np.eye(space.dim)[:, :, None])
     return space.average(

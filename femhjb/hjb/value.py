@@ -1,4 +1,4 @@
-"""A finite-element value function, and the control that it implies. Values are those of the minimised cost."""
+"""A finite-element value function, of the minimised cost, and the control that it implies."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -43,7 +43,7 @@ class ValueFunction:
         return hessian + np.eye(self.space.dim)[:, :, None] * excess / self.space.dim
 
     def response(self, points: Array, cells: Array) -> Response:
-        """The running cost (entropy included), drift and diffusion under the optimal policy, point by point."""
+        """The running cost (entropy included), drift and diffusion under the optimal policy."""
         _, gradient, relaxed = self._relax(points, cells)
         value, drift, diffusion = relaxed.response
         spread = (diffusion * relaxed.curvature).reshape(-1, value.size).sum(axis=0)
@@ -56,7 +56,7 @@ class ValueFunction:
     def relaxed_samples(
         self, hamiltonian: Hamiltonian, space: Space | None = None, **options: Any
     ) -> Relaxed:
-        """The relaxed equation at the quadrature points of a space on this mesh, where ``hamiltonian`` is set."""
+        """The relaxed equation at the quadrature points of a space on this mesh, as of ``hamiltonian``."""
         space = space or self.space
         basis = space.rule.tables[0] if space is self.space else self.space.element.basis(space.rule.points)
         return self._solve(hamiltonian, basis @ self._jet, np.arange(space.geometry.cells), **options)
