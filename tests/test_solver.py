@@ -259,8 +259,10 @@ def test_a_well_that_only_delays_the_escape_has_no_stationary_law():
 def test_shells_and_bisection_give_the_same_answer_on_a_ring():
     ring = femhjb.TemperatureControl("(x**2 + y**2 - 1)**2", exploration=0.01)
     points = np.random.default_rng(0).uniform(-0.7, 0.7, (50, 2))
-    centred, off_centre = (femhjb.solve(ring, radius=1.2, center=center) for center in ([0, 0], [0.2, 0.1]))
+    centred, off_centre = (
+        femhjb.solve(ring, tol=1e-5, radius=1.2, center=center) for center in ([0, 0], [0.2, 0.1])
+    )
     assert len(centred.history) > 1
     assert np.unique(np.hypot(*centred.mesh.p).round(9)).size < centred.mesh.nvertices / 10
-    assert centred.value(points) == pytest.approx(off_centre.value(points), abs=2e-4)
-    assert centred.stationary_density().tv(off_centre.stationary_density()) < 2e-4
+    assert centred.value(points) == pytest.approx(off_centre.value(points), abs=2e-5)
+    assert centred.stationary_density().tv(off_centre.stationary_density()) < 2e-5

@@ -114,7 +114,7 @@ CHAIN = np.array([np.arange(8), np.arange(1, 9)])
 
 
 def test_wells_are_found_with_their_passes_and_shallow_ones_drain_away():
-    wells = find_wells(CHAIN.t, HEIGHTS, 1.0)
+    wells = find_wells(CHAIN, HEIGHTS, 1.0)
     assert wells.floors.tolist() == [7, 1, 3]
     assert wells.passes.tolist() == [2, 6]
     assert wells.labels.tolist() == [1, 1, 1, 2, 2, 2, 0, 0, 0]
@@ -122,15 +122,15 @@ def test_wells_are_found_with_their_passes_and_shallow_ones_drain_away():
 
 
 def test_the_group_of_a_well_holds_those_that_joined_it_first():
-    wells = find_wells(CHAIN.t, HEIGHTS, 0.1)
+    wells = find_wells(CHAIN, HEIGHTS, 0.1)
     assert wells.floors.tolist() == [7, 1, 3, 5]
     assert wells.groups[1:].tolist() == [[False, False, True, True], [False, False, False, True]]
 
 
 def test_only_deep_and_allowed_wells_count():
-    assert find_wells(CHAIN.t, HEIGHTS, 5.0).floors.tolist() == [7, 1]
-    assert find_wells(CHAIN.t, HEIGHTS, 1.0, np.arange(9) != 1).floors.tolist() == [7, 3]
-    assert find_wells(CHAIN.t, HEIGHTS, 7.0).labels.tolist() == [0] * 9
+    assert find_wells(CHAIN, HEIGHTS, 5.0).floors.tolist() == [7, 1]
+    assert find_wells(CHAIN, HEIGHTS, 1.0, np.arange(9) != 1).floors.tolist() == [7, 3]
+    assert find_wells(CHAIN, HEIGHTS, 7.0).labels.tolist() == [0] * 9
 
 
 @pytest.mark.parametrize("dim", [1, 2, 3])
