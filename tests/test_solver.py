@@ -266,3 +266,12 @@ def test_shells_and_bisection_give_the_same_answer_on_a_ring():
     assert np.unique(np.hypot(*centred.mesh.p).round(9)).size < centred.mesh.nvertices / 10
     assert centred.value(points) == pytest.approx(off_centre.value(points), abs=2e-5)
     assert centred.stationary_density().tv(off_centre.stationary_density()) < 2e-5
+
+
+def test_a_switch_beside_a_vertex_does_not_hide_from_the_estimate():
+    problem = femhjb.TemperatureControl(
+        "3*x**2*(x**2 - 1.42)**2 + 0.329*x", temperature_range=(0.349, 1.44), discount=0.291, exploration=0
+    )
+    x = np.linspace(-1.2, 1.2, 25)
+    exact = femhjb.solve(problem, tol=2e-8, radius=1.7).value(x)
+    assert femhjb.solve(problem, tol=1e-7).value(x) == pytest.approx(exact, abs=1e-7, rel=1e-7)

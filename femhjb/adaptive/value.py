@@ -15,7 +15,7 @@ __all__ = ["UNSEEN", "assess_roughly", "assess_value", "safety"]
 _CLEARANCE = 1.3  # the least ratio of the mesh's radius to that of the ball in which answers are wanted
 # The temperature may err by 100 tolerances, and the lower degree by a few times that. In 1D it costs
 # next to nothing to ask for more, and to ask for it inside switching layers too.
-_POLICY_SLACK = {1: 10, 2: 200, 3: 400}
+_POLICY_SLACK = {1: 10, 2: 150, 3: 400}
 UNSEEN = 0.03  # of the tolerance: for what both degrees share, the cut-off boundary and the iterations
 # The worst error of the higher degree over the worst difference; on the coarse meshes of 3D it gains more.
 _WORST_POINT = {1: 1.0, 2: 1.4, 3: 0.6}
@@ -39,7 +39,11 @@ def assess_value(level: Level, tol: float) -> Verdict[float]:
         error = max(error, float(abs(difference / scales)[inside].max()))
         shares = np.maximum(shares, space.surplus(difference[space.dofs], 1) / scales[space.dofs].min(axis=0))
     error *= safety(level) * _WORST_POINT[space.dim]
-    policy = _policy_errors(level) / _POLICY_SLACK[space.dim]
+    hidden = _hidden_switches(level)
+    error += float(hidden.sum())
+    policy = np.maximum(
+        _policy_errors(level) / _POLICY_SLACK[space.dim], hidden / (hidden.max() or 1) * hidden.sum()
+    )
     worst = max(error, float(policy.max()))
     if worst > tol:
         shares *= _importance(level)
@@ -88,6 +92,22 @@ def _importance(level: Level) -> Array:
     visits = abs(level.low.linearised.solve(load, 1e-5, transposed=True))[space.dofs].mean(axis=0)
     on_rim = inside.any(axis=0) & ~inside.all(axis=0)
     return np.where(inside.any(axis=0), 1, np.minimum(1, visits / np.median(visits[on_rim])))
+
+
+def _hidden_switches(level: Level) -> Array:
+    """In 1D, the error from a bang-bang switch between a cell's end and its first quadrature point.
+
+    Neither degree sees it. It shows at the end itself, and puts a kink into v that is felt far off.
+    """
+    value, geometry, problem = level.high.value, level.geometry, level.setting.problem
+    if geometry.dim > 1 or problem.exploration:
+        return np.zeros(geometry.cells)
+    space, inside = value.space, level.inside(value.space)
+    ends = geometry.to_physical(np.array([[1e-6, 1 - 1e-6]]))
+    excess = abs(value.excess(ends, np.arange(geometry.cells))).reshape(2, -1).sum(axis=0)
+    gaps = space.rule.points.min() * geometry.widths * inside[space.dofs].any(axis=0)
+    scales = level.scales(space, value.values, value.offset)
+    return excess * gaps * np.ptp(space.nodes[:, inside]) / scales.min()
 
 
 def _shortfall(level: Level) -> float:

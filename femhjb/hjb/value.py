@@ -39,8 +39,11 @@ class ValueFunction:
     def hessian(self, points: Array, cells: Array) -> Array:
         """The Hessian ``(dim, dim, m)``, with the trace that the equation asks for."""
         hessian = self.space.interpolate(self.space.hessian(self.values[self.space.dofs]), points, cells)
-        excess = self._relax(points, cells)[2].excess
-        return hessian + np.eye(self.space.dim)[:, :, None] * excess / self.space.dim
+        return hessian + np.eye(self.space.dim)[:, :, None] * self.excess(points, cells) / self.space.dim
+
+    def excess(self, points: Array, cells: Array) -> Array:
+        """The Laplacian that the equation asks for, less that of the polynomial, point by point."""
+        return self._relax(points, cells)[2].excess
 
     def response(self, points: Array, cells: Array) -> Response:
         """The running cost (entropy included), drift and diffusion under the optimal policy."""
