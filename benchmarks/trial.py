@@ -95,13 +95,14 @@ def checks(case: RandomCase, reference: Reference, dynamics: bool) -> Iterator[C
     held = solution.holds(probes)
     if case.radius:
         yield "probes not held", (~held & (np.linalg.norm(questions.probes, axis=1) < case.radius)).sum(), 0
+    held &= (
+        np.linalg.norm(questions.probes, axis=1) <= problem.reach
+    )  # further out, the reference has its wall
     yield from estimate(
         "solution", solution.error, compare("value", solution.value(probes[held]), tol, 1, held)
     )
     calm = held & ~reference.layer
     yield from compare("temperature", solution.temperature(probes[calm]), 100 * tol, 0, calm)
-    # Near its own cut-off the reference can be unsure of the temperature, yet sure of a wrong variance.
-    calm &= MARGIN * reference.errors["temperature"] <= 100 * tol * reference.figures["temperature"]
     yield from compare("variance", solution.policy(probes[calm]).variance, 100 * tol, 0, calm)
 
     density = solution.stationary_density()

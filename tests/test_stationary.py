@@ -141,3 +141,14 @@ def test_the_least_action_of_a_gradient_flow_is_the_landscape_over_the_temperatu
     action = least_action(Dynamics(space, drift, np.full(points.shape[1], beta), whole_space=True))
     landscape = (x**2 - 1) ** 2 + 0.3 * x + sum(y**2 for y in others)
     np.testing.assert_allclose(action, (landscape - landscape.min()) / beta, rtol=0.01, atol=1e-3)
+
+
+def test_bang_bang_weights_behind_huge_barriers_meet_a_loose_tolerance():
+    problem = femhjb.TemperatureControl(
+        "22.3*x**2*(x**2 - 1.45)**2 + 0.0104*x",
+        temperature_range=(0.0142, 0.336),
+        discount=2.88,
+        exploration=0,
+    )
+    loose, tight = (femhjb.solve(problem, tol=tol).stationary_density() for tol in (1e-3, 1e-5))
+    assert loose.tv(tight) < 1e-3

@@ -24,6 +24,7 @@ from femhjb.problems.fixed_policy import temperature_control
 
 __all__ = ["StationaryLaw", "assess_density", "dynamics_of", "low_potential", "settles"]
 
+_GENTLE = 30  # a rise of u to a pass
 _FARTHEST = 100  # in radii of the ball, how far the mesh follows the bulk of the mass
 _BY_CHANCE = 0.4  # the error left by cells' contributions of random sign, over their root sum of squares
 _LOW_ORDER = 0.03  # the relative error of an edge flux's departure from equilibrium
@@ -125,7 +126,10 @@ def assess_density(level: Level, tol: float) -> Verdict[StationaryLaw | None]:
     goal = (signs + high.masses * (np.sign(shifts) - means / (weights + 1e-300))[basins]) / 2
     goal[:, space.node_cells[high.wells.floors]] += space.rule.weights[:, None] * doubtful
     change = (lifted - high.values)[space.dofs]
-    carried, unresolved = high.influence(goal - goal.sum() * high.masses, change)
+    goal -= goal.sum() * high.masses
+    carried, unresolved = high.influence(goal, change)
+    if space.dim == 1 and not level.setting.problem.exploration:
+        carried += high.influence(goal, _misplaced_switches(level))[0]
     own = space.sample(change - space.element.projection(1) @ change) + np.log(warming)
     shares = (high.masses * np.minimum(abs(own), 1)).sum(axis=0) / 2 + carried + _LOW_ORDER * unresolved
     # What cancels within cells is the lower degree's wiggle, of which the higher has well under half.
@@ -137,6 +141,15 @@ def assess_density(level: Level, tol: float) -> Verdict[StationaryLaw | None]:
     solved, potential = (level.high, high) if level.answer is level.high else (level.low, low)
     law = StationaryLaw(solved.value, potential.values, potential.dynamics.bending)
     return Verdict(law, error, shares, True, 1.4 if escapes else 1.0, symmetric=True)
+
+
+def _misplaced_switches(level: Level) -> Array:
+    """In 1D, local values of the error in u from a jump of the temperature between two quadrature points."""
+    value, geometry = level.high.value, level.geometry
+    ends = geometry.to_physical(np.array([[1e-6, 0.5, 1 - 1e-6]]))
+    _, drift, diffusion = value.response(ends, np.arange(geometry.cells))
+    jumps = np.ptp(1 / diffusion.reshape(3, -1), axis=0) * abs(drift).reshape(3, -1).max(axis=0)
+    return value.space.element.nodes.T * jumps * geometry.widths / (2 * value.space.degree)
 
 
 def _leaks(level: Level, potential: Potential) -> bool:
@@ -169,5 +182,6 @@ def _potential(
 
 
 def _hand_on(level: Level, potential: Potential) -> None:
-    """Leave u as the start for finer meshes, unless they have to judge afresh which wells hold no mass."""
-    level.notes["potential"] = (potential.dynamics.space, potential.values) if potential.complete else None
+    """Leave u as the start for finer meshes, unless its barriers are so high that a fresh start does better."""
+    gentle = potential.complete and potential.values[potential.wells.passes].max(initial=0) < _GENTLE
+    level.notes["potential"] = (potential.dynamics.space, potential.values) if gentle else None

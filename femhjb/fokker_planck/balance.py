@@ -19,6 +19,7 @@ from femhjb.fokker_planck.wells import find_wells
 __all__ = ["Balance"]
 
 _DEEP = 5.0  # the rise of u over which a well is pinned
+_ROUNDING = 1e-6  # a smaller w is lost in the error of solving for w − 1
 
 
 class Balance:
@@ -26,6 +27,8 @@ class Balance:
 
     def __init__(self, dynamics: Dynamics, values: Array, resolved: Array, border: Array) -> None:
         self.dynamics, self.values = dynamics, values
+        # Elimination on edge fluxes alone hardly cancels, and so finds the smallest w too.
+        self.smallest = _ROUNDING if resolved.any() or dynamics.space.dim == 3 else 1e-200
         space, local = dynamics.space, values[dynamics.space.dofs]
         allowed = np.ones(space.size, bool)
         allowed[border] = False
@@ -35,7 +38,7 @@ class Balance:
 
         # Each pair of a group and a cell on its rim. Unscaled columns add up to zero, so only
         # the entries between a node inside the group and one outside it count.
-        labels = wells.labels[space.dofs]
+        labels = (wells.labels * allowed)[space.dofs]  # the border, like the lowest well, is in no group
         mixed = np.flatnonzero((labels != labels[0]).any(axis=0))
         inside = wells.groups[:, labels[:, mixed]]
         self._groups, which = np.nonzero(inside.any(axis=1) & ~inside.all(axis=1))
@@ -60,9 +63,15 @@ class Balance:
         self._inverse = invert(self._rims @ self._lifts.T)
 
     def solve(self) -> Array:
-        """The nodal values of w."""
-        self._residual[self._fixed] = 0
-        factors = 1 - self._system.solve(self._residual, 1e-6, scale=1)
+        """The nodal values of w. They hold down to `smallest`."""
+        load = np.zeros_like(self._residual)
+        if self.smallest < _ROUNDING:
+            load[self._fixed] = 1
+            load[self.wells.floors[1:]] = 0
+            factors = self._system.solve(load)
+        else:
+            self._residual[self._fixed] = 0
+            factors = 1 - self._system.solve(self._residual, _ROUNDING, scale=1)
         return factors - (self._inverse @ (self._rims @ factors)) @ self._lifts
 
     def leverages(self, goal: Array) -> Array:

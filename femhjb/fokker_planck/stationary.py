@@ -29,7 +29,7 @@ __all__ = ["Potential", "doubts", "least_values", "lift", "masses_of", "solve_po
 # worth more in the bulk of the mass: the rise of u that the bulk spans, and the steepness in and past it.
 _STEEPEST = {1: (12, 20, 14), 2: (12, 24, 14), 3: (5, 16, 9)}
 _EDGES_SUFFICE = 1e-2  # a tolerance that needs no high order
-_SMALLEST_FACTOR = 1e-6  # a smaller w is lost in the error of the solve, and is left for the next pass
+_SMOOTH = 0.1  # past the bulk, a cell in which u has higher terms than this holds a layer
 _MOST_PASSES = 25
 
 
@@ -111,8 +111,9 @@ def _resolves(dynamics: Dynamics, values: Array) -> Array:
     """Whether each cell can be solved at high order."""
     space, local = dynamics.space, values[dynamics.space.dofs]
     bulk, inner, outer = _STEEPEST[space.dim]
-    limit = np.where(local.min(axis=0) < values.min() + bulk, inner, outer)
-    return steepness(dynamics, local) < np.minimum(limit, 4 * space.degree)
+    in_bulk = local.min(axis=0) < values.min() + bulk
+    gentle = steepness(dynamics, local) < np.minimum(np.where(in_bulk, inner, outer), 4 * space.degree)
+    return gentle & (in_bulk | (space.surplus(local, space.degree - 1) < _SMOOTH))
 
 
 def _levelled(dynamics: Dynamics, values: Array) -> Array:
@@ -135,16 +136,18 @@ def _settle(
     """Make passes until u is found. Also returns which cells were resolved, and the last system."""
     space, dofs = dynamics.space, dynamics.space.dofs
     unruly = np.zeros(space.geometry.cells, bool)
-    for _ in range(_MOST_PASSES):
+    for count in range(_MOST_PASSES):
         resolved = _resolves(dynamics, values) & ~unruly & (not rough)
         balance = Balance(dynamics, values, resolved, border)
         factors = balance.solve()
         # High order does not keep w positive. Where it fails to, the cell goes back to edge fluxes.
         local = factors[dofs]
         failed = resolved & (local.min(axis=0) < 0.02 * abs(local).max(axis=0))
-        unruly |= failed
+        unruly |= failed | (
+            ~resolved & (count > 2) & (not rough)
+        )  # cells that flip to and fro would never settle
         factors[dofs[:, failed]] = np.median(local[:, failed], axis=0)
-        step = np.log(np.maximum(factors, _SMALLEST_FACTOR))
+        step = np.log(np.maximum(factors, balance.smallest))
         values = values - step
 
         # What a pass leaves is of second order in how much its step varies within resolved cells.
