@@ -12,7 +12,7 @@ from pathlib import Path
 import femhjb
 
 
-def main(folder=Path("results"), tol=1e-2):
+def main(folder=Path("results"), tol=1e-3):
     landscape = "(x**2 - 1)**2 + 0.3*x + y**2 + z**2"
     solution = femhjb.solve(
         femhjb.TemperatureControl(landscape, temperature_range=(0.2, 1), exploration=0.2), tol=tol

@@ -15,10 +15,11 @@ __all__ = ["UNSEEN", "assess_roughly", "assess_value", "safety"]
 _CLEARANCE = 1.3  # the least ratio of the mesh's radius to that of the ball in which answers are wanted
 # The temperature may err by 100 tolerances, and the lower degree by a few times that. In 1D it costs
 # next to nothing to ask for more, and to ask for it inside switching layers too.
-_POLICY_SLACK = {1: 10, 2: 150, 3: 400}
+_POLICY_SLACK = {1: 10, 2: 300, 3: 400}
 UNSEEN = 0.03  # of the tolerance: for what both degrees share, the cut-off boundary and the iterations
 # The worst error of the higher degree over the worst difference; on the coarse meshes of 3D it gains more.
 _WORST_POINT = {1: 1.0, 2: 1.4, 3: 0.6}
+_CAUTION = 1.5  # a cell's share of the error is at least this many times the wiggle in it
 _LAYER = 0.1  # of the region's radius: a diffusion that changes e-fold within this is switching
 
 
@@ -48,7 +49,8 @@ def assess_value(level: Level, tol: float) -> Verdict[float]:
     if worst > tol:
         shares *= _importance(level)
     # The policy's error may have been made elsewhere, so the cells that are worst for v have a part in it.
-    shares = np.maximum(shares * (max(error, worst / 6) / (shares.max() or 1)), policy)
+    factor = max(max(error, worst / 6) / (shares.max() or 1), _CAUTION)
+    shares = np.maximum(np.minimum(shares * factor, worst), policy)
     return Verdict(
         error + UNSEEN * min(tol, level.tol),
         worst + UNSEEN * min(tol, level.tol),

@@ -80,12 +80,18 @@ class Balance:
         multipliers = (self._lifts @ goal) @ self._inverse
         dual = self._system.solve(goal - multipliers @ self._rims, 1e-3, transposed=True)
         dual[self._fixed] = 0
+        # The dual is q times a function that varies little beyond the wells and their passes. At the
+        # upper ends of steep cells, polynomials make it swing far more.
+        heights = values - values.min()
+        bulk = heights < _DEEP + 2
+        bound = 3 * abs(dual[bulk] * np.exp(heights[bulk])).max() * _exp(-heights)
+        for multiplier, level in zip(multipliers, values[self.wells.passes], strict=True):
+            bound += 3 * abs(multiplier) * _exp(level - values)
+        dual = dual.clip(-bound, bound)
         # Mass comes from the upper end of an edge, so the flux follows q there.
         first, second = dynamics.edges
         upper = values[np.where(dynamics.rises > 0, second, first)]
-        change = dual[second] * _exp(values[second] - upper, 30) - dual[first] * _exp(
-            values[first] - upper, 30
-        )
+        change = dual[second] * _exp(values[second] - upper, 3) - dual[first] * _exp(values[first] - upper, 3)
         step = np.diff(self._inside.T[lattice(dynamics.space.element).ends], axis=0)[0]
         np.add.at(
             change.T,
