@@ -152,3 +152,14 @@ def test_bang_bang_weights_behind_huge_barriers_meet_a_loose_tolerance():
     )
     loose, tight = (femhjb.solve(problem, tol=tol).stationary_density() for tol in (1e-3, 1e-5))
     assert loose.tv(tight) < 1e-3
+
+
+def test_wells_behind_passes_that_are_left_out_do_not_disturb_the_density():
+    problem = femhjb.TemperatureControl(
+        "0.578*x**2 + 0.777*cos(9.99*x + 2.88)",
+        temperature_range=(0.18, 0.461),
+        discount=2.05,
+        exploration=0.0109,
+    )
+    loose, tight = (femhjb.solve(problem, tol=tol).stationary_density() for tol in (1e-3, 1e-6))
+    assert loose.tv(tight) < 1e-3

@@ -90,7 +90,8 @@ def solve_potential(
     contenders = (floors < rarity + 10 + 0.15 * passes) | (not prune)
     edge = 1.1 * passes[contenders].max(initial=0) + rarity + 6
     while True:
-        active = values[space.dofs].min(axis=0) < edge
+        cut_off = wells.groups[passes > edge].any(axis=0)[wells.labels]
+        active = ((values < edge) & ~cut_off)[space.dofs].any(axis=0)
         cells = np.flatnonzero(active)
         part = dynamics if active.all() else dynamics.within(cells)
         nodes = part.space.gather(space.dofs[:, cells])

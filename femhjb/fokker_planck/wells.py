@@ -63,6 +63,7 @@ def find_wells(cells: Array, heights: Array, depth: float, allowed: Array | None
         lake[basins] = older
         members[older] += basins
 
+    well[~np.isin(well, list(flooded))] = 0  # parts of the graph that never join the lowest well
     floors = np.array([0, *sorted(flooded)])
     groups = np.array([np.isin(floors, flooded[floor][0]) for floor in floors[1:]], bool).reshape(
         -1, floors.size
