@@ -182,6 +182,6 @@ def _potential(
 
 
 def _hand_on(level: Level, potential: Potential) -> None:
-    """Leave u as the start for finer meshes, unless its barriers are so high that a fresh start does better."""
+    """Leave u as the start for finer meshes, unless its barriers are so high that a fresh one is better."""
     gentle = potential.complete and potential.values[potential.wells.passes].max(initial=0) < _GENTLE
     level.notes["potential"] = (potential.dynamics.space, potential.values) if gentle else None
