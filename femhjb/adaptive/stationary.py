@@ -184,4 +184,6 @@ def _potential(
 def _hand_on(level: Level, potential: Potential) -> None:
     """Leave u as the start for finer meshes, unless its barriers are so high that a fresh one is better."""
     gentle = potential.complete and potential.values[potential.wells.passes].max(initial=0) < _GENTLE
+    # Without a landscape's smooth tails, interpolation digs false wells, on which the iteration in 3D stalls.
+    gentle &= level.geometry.dim < 3 or temperature_control(level.setting.problem) is not None
     level.notes["potential"] = (potential.dynamics.space, potential.values) if gentle else None
