@@ -138,6 +138,37 @@ def test_differences_stay_inside_the_domain():
     assert_allclose(read(lambda x: math.log(x)).with_gradient(points)[1], 1 / points, rtol=1e-10)
 
 
+@pytest.mark.parametrize("noise", [1e-3, 1e-6])
+def test_the_step_suits_the_noise(noise):
+    value, slope = SHAPES["quartic"]
+    gradient = read(lambda x: value(x) + noise * np.sin(1e13 * x * x)).with_gradient(POINTS[:1])[1][0]
+    assert_allclose(gradient, slope(x), rtol=0, atol=10 * noise**0.8)
+
+
+def test_points_at_a_jump_are_not_taken_for_noise():
+    points = np.r_[np.full(30, 0.3 + 1e-15), 0.3 + np.geomspace(1e-5, 1, 10)]
+    gradient = read(lambda x: np.sin(x) + (x > 0.3)).with_gradient(points[None])[1][0]
+    assert_allclose(gradient[30:], np.cos(points[30:]), rtol=1e-8)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda x, y: np.round(x * x + y * y, 2),
+        lambda x, y: np.float16(9 + x * x + y * y),
+        lambda x, y: np.round(x, 1) ** 2 + np.round(y, 1) ** 2,
+    ],
+)
+def test_a_staircase_is_not_given_the_slope_zero(function):
+    with pytest.raises(InputError, match="only by jumps"):
+        read(function).with_gradient(POINTS)
+
+
+def test_true_plateaus_have_the_slope_zero():
+    gradient = read(lambda x: np.clip(x, -1, 1) + (x > 1.5)).with_gradient(POINTS[:1])[1][0]
+    assert_allclose(gradient, abs(x) < 1, atol=1e-10)
+
+
 @pytest.mark.parametrize(
     "gradient",
     [

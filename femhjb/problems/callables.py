@@ -11,7 +11,7 @@ import numpy as np
 
 from femhjb.arrays import Array
 from femhjb.errors import InputError
-from femhjb.problems.differences import differences
+from femhjb.problems.differences import differences, is_staircase
 from femhjb.problems.validation import COORDINATES, VARIABLES, described, quoted
 
 __all__ = ["Callback", "as_callback", "probes"]
@@ -64,7 +64,13 @@ class Callback:
             return self(dict(zip(COORDINATES, moved, strict=False)))
 
         values = at(points)
-        return values, differences(at, points, values)[0]
+        gradient = differences(at, points, values)[0]
+        if is_staircase(at, points, values, gradient):
+            raise InputError(
+                f"{self.name} changes only by jumps, as rounded values and nearest-neighbour tables do, so "
+                "differences find no slope. Give its gradient, more digits or a smooth interpolant."
+            )
+        return values, gradient
 
     def switches(self, points: Array) -> Array:
         """No rows: the kinks of a Python function cannot be seen."""
