@@ -4,7 +4,7 @@ H = cost − λ·entropy + b·p + D:X.
 """
 
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, cast
 
 import numpy as np
 
@@ -26,6 +26,7 @@ __all__ = [
     "controls_of",
     "derivative_terms",
     "mean_coefficients",
+    "model_of",
     "temperature_control",
 ]
 
@@ -147,12 +148,16 @@ class _LinearHamiltonian:
 
 def temperature_control(problem: Problem) -> TemperatureControl | None:
     """The temperature control problem that this is, with or without a fixed policy, or else None."""
-    model = problem.model if isinstance(problem, FixedPolicy) else problem
-    return model if isinstance(model, TemperatureControl) else None
+    return model if isinstance(model := model_of(problem), TemperatureControl) else None
+
+
+def model_of(problem: Problem) -> Model:
+    """The problem without any fixed policy."""
+    return problem.model if isinstance(problem, FixedPolicy) else cast(Model, problem)
 
 
 def controls_of(model: Model) -> ControlSet:
-    return model.controls if isinstance(model, ControlProblem) else (Interval(*model.temperature_range),)
+    return (Interval(*model.temperature_range),) if isinstance(model, TemperatureControl) else model.controls
 
 
 def derivative_terms(response: Response, gradient: Array, curvature: Array) -> Array:
