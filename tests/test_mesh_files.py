@@ -82,9 +82,19 @@ def test_what_is_written_reads_back_exactly(tmp_path, kind, suffix):
     assert list(path.parent.iterdir()) == [path]
 
 
+@pytest.mark.parametrize("kind", [skfem.MeshLine, skfem.MeshTri, skfem.MeshTet])
+def test_xdmf_is_written_without_h5py_and_meshio_reads_it(tmp_path, monkeypatch, kind):
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "h5py", None)
+        path = write_mesh(kind(), tmp_path / "cube.xdmf")
+    found, dim = meshio.xdmf.read(path), kind().dim()
+    assert measure(kind(found.points[:, :dim].T, found.cells[0].data.T)) == pytest.approx(1)
+
+
 def test_other_formats_are_refused_with_those_that_work(tmp_path):
-    with pytest.raises(InputError, match=r"\.msh, \.vtu"):
-        write_mesh(skfem.MeshTri(), tmp_path / "mesh.stl")
+    for path in (tmp_path / "mesh.stl", None):
+        with pytest.raises(InputError, match=r"\.msh, \.vtu"):
+            write_mesh(skfem.MeshTri(), path)
     (tmp_path / "mesh.stl").touch()
     for source, cause in [(tmp_path / "mesh.stl", "format"), (tmp_path / "no.msh", "no mesh"), (3, "not 3")]:
         with pytest.raises(InputError, match=cause):

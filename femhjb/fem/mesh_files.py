@@ -10,12 +10,13 @@ import numpy as np
 import skfem
 from skfem import refdom
 
+from femhjb.arrays import Array
 from femhjb.atomic import replacing
 from femhjb.errors import InputError
 from femhjb.fem.cleaning import clean_mesh
 from femhjb.fem.splitting import signed_volumes
 
-__all__ = ["as_mesh", "read_mesh", "write_mesh"]
+__all__ = ["as_mesh", "in_space", "meshio_mesh", "read_mesh", "write_mesh"]
 
 _READERS = {  # suffix: module of femhjb.fem.formats
     **dict.fromkeys([".msh", ".msh2", ".msh22", ".msh4", ".msh41"], "gmsh"),
@@ -28,7 +29,7 @@ _WRITERS: dict[str, dict[str, Any]] = {  # suffix: meshio's options
     ".msh": {"file_format": "gmsh", "binary": False},
     ".vtu": {"file_format": "vtu"},
     ".vtk": {"file_format": "vtk42"},
-    ".xdmf": {"file_format": "xdmf", "data_format": "XML"},
+    ".xdmf": {},
     ".inp": {"file_format": "abaqus"},
     ".mesh": {"file_format": "medit"},
 }
@@ -86,18 +87,35 @@ def as_mesh(source: skfem.Mesh | str | os.PathLike[str]) -> skfem.Mesh:
         raise InputError(f"Cannot use this mesh: {error}") from error
 
 
-def write_mesh(mesh: skfem.Mesh, path: str | os.PathLike[str]) -> None:
-    """Write a mesh as simplices of positive orientation, in the format that the suffix of ``path`` names."""
+def write_mesh(mesh: skfem.Mesh, path: str | os.PathLike[str]) -> Path:
+    """Write a mesh as simplices, in the format that the suffix of ``path`` names, and return the path."""
+    if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in _WRITERS:
+        raise InputError(f"Cannot write a mesh as '{path}'. End the name with one of {', '.join(_WRITERS)}.")
+    mesh, suffix = as_mesh(mesh), Path(path).suffix.lower()
+    content = meshio_mesh(mesh.p, mesh.t)
+    with replacing(path) as draft:
+        if suffix == ".xdmf":
+            from femhjb.fem.formats import xdmf
+
+            xdmf.write(draft, content.points, content.cells[0].data)
+        else:
+            content.write(draft, **_WRITERS[suffix])
+    return Path(os.path.expanduser(path))
+
+
+def meshio_mesh(points: Array, cells: Array, **arrays: Array) -> Any:
+    """Simplices ``(dim + 1, m)`` as other programs expect them: in space, and of positive volume.
+
+    ``points`` is ``(dim, n)``, and each array ``(n,)`` or ``(components, n)``.
+    """
     import meshio
 
-    options = _WRITERS.get(Path(path).suffix.lower())
-    if options is None:
-        raise InputError(f"Cannot write a mesh as '{path}'. End the name with one of {', '.join(_WRITERS)}.")
-    mesh = as_mesh(mesh)
-    dim = len(mesh.p)
-    cells = np.where(signed_volumes(mesh.p[:, mesh.t]) > 0, mesh.t, mesh.t[[1, 0, *range(2, dim + 1)]])
-    shape = _SHAPES[mesh.refdom]
-    with replacing(path) as draft:
-        meshio.write_points_cells(
-            draft, np.pad(mesh.p.T, [(0, 0), (0, 3 - dim)]), [(shape, cells.T)], **options
-        )
+    dim = len(points)
+    cells = np.where(signed_volumes(points[:, cells]) > 0, cells, cells[[1, 0, *range(2, dim + 1)]])
+    block = ("line", "triangle", "tetra")[dim - 1], cells.T.astype(np.int32)
+    return meshio.Mesh(in_space(points).T, [block], {name: values.T for name, values in arrays.items()})
+
+
+def in_space(vectors: Array) -> Array:
+    """Vectors ``(dim, n)`` with the three components that VTK expects."""
+    return np.pad(vectors, [(0, 3 - len(vectors)), (0, 0)])

@@ -12,7 +12,7 @@ import numpy as np
 from femhjb.arrays import Array
 from femhjb.errors import InputError
 
-__all__ = ["CORNERS", "DIMENSION", "signed_volumes", "simplices", "straightened"]
+__all__ = ["CORNERS", "DIMENSION", "signed_volumes", "simplices", "straightened", "subdivision"]
 
 CORNERS = {"line": 2, "triangle": 3, "quad": 4, "tetra": 4, "pyramid": 5, "wedge": 6, "hexahedron": 8}
 DIMENSION = {"line": 1, "triangle": 2, "quad": 2, "tetra": 3, "pyramid": 3, "wedge": 3, "hexahedron": 3}
@@ -74,20 +74,24 @@ def _children(shape: str, order: int) -> list[tuple[str, Array]]:
         pyramids = [*mid, np.vstack([mid[4, :4], centre])]
         gaps = [np.array([centre, mid[a, b], mid[a, 4], mid[b, 4]]) for a, b in enumerate([1, 2, 3, 0])]
         return [(shape, child) for child in pyramids] + [("tetra", child) for child in gaps]
-    factors = [_simplex_children(dim, order) for dim in _FACTORS.get(shape, [DIMENSION[shape]])]
+    factors = [subdivision(dim, order) for dim in _FACTORS.get(shape, [DIMENSION[shape]])]
     turn = _TENSOR_ORDER.get(shape, slice(None))
     return [(shape, reduce(np.kron, parts)[turn][:, turn]) for parts in product(*factors)]
 
 
-def _simplex_children(dim: int, order: int) -> list[Array]:
-    """Freudenthal's subdivision: the monotone lattice paths that stay in order ≥ x₁ ≥ … ≥ x_dim ≥ 0."""
+def subdivision(dim: int, order: int) -> Array:
+    """Freudenthal's ``m = order**dim`` pieces of a simplex, as integer weights ``(m, dim + 1, dim + 1)``.
+
+    Each row weighs the corners of the simplex to give one corner of a piece. The pieces are the monotone
+    lattice paths that stay in order ≥ x₁ ≥ … ≥ x_dim ≥ 0.
+    """
     paths = [
         np.cumsum([start, *steps], axis=0)
         for start in product(range(order), repeat=dim)
         for steps in permutations(np.eye(dim, dtype=int))
     ]
     weights = -np.diff(paths, axis=2, prepend=order, append=0)
-    return list(weights[weights.min(axis=(1, 2)) >= 0])
+    return weights[weights.min(axis=(1, 2)) >= 0]
 
 
 def _node_order(points: Array, cells: Array, lattice: Array) -> Array:

@@ -12,9 +12,28 @@ from femhjb.errors import InputError
 from femhjb.fem.formats.parts import Part, joined, named, numbers
 from femhjb.fem.splitting import CORNERS
 
-__all__ = ["read"]
+__all__ = ["read", "write"]
 
 _NAMES = {key.lower(): name for key, name in xdmf_to_meshio_type.items()}
+_FILE = """<Xdmf Version="3.0"><Domain><Grid Name="mesh">
+<Topology TopologyType="{kind}" NumberOfElements="{shape[0]}" NodesPerElement="{shape[1]}">
+<DataItem NumberType="Int" Format="XML" Dimensions="{shape[0]} {shape[1]}">
+{cells}
+</DataItem></Topology>
+<Geometry GeometryType="XYZ"><DataItem Precision="8" Format="XML" Dimensions="{nodes} 3">
+{points}
+</DataItem></Geometry>
+</Grid></Domain></Xdmf>
+"""
+
+
+def write(path: Path, points: Array, cells: Array) -> None:
+    """Write points ``(n, 3)`` and simplices ``(m, corners)`` inline. meshio would need h5py even for that."""
+    kind = ("Polyline", "Triangle", "Tetrahedron")[cells.shape[1] - 2]
+    rows = ["\n".join(" ".join(map(str, row)) for row in table.tolist()) for table in (points, cells)]
+    path.write_text(
+        _FILE.format(kind=kind, shape=cells.shape, nodes=len(points), points=rows[0], cells=rows[1])
+    )
 
 
 def read(path: Path) -> Part:
