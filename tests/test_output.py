@@ -11,7 +11,6 @@ from skfem import MeshLine, MeshTet, MeshTri
 
 import femhjb
 from femhjb.fem.mesh_files import as_mesh
-from femhjb.output.grid import Grid
 from femhjb.output.panels import Scale
 from femhjb.output.tessellation import Domain, tessellate
 from femhjb.output.vtu import write_pvd, write_vtu
@@ -48,6 +47,17 @@ def test_a_tessellation_stops_at_the_ball(dim):
     assert measures(grid).sum() == pytest.approx([2, np.pi, 4 * np.pi / 3][dim - 1], rel=1e-2)
 
 
+@pytest.mark.parametrize("dim", [2, 3])
+def test_no_cell_folds_over_at_the_rim(dim):
+    grid = tessellate(Domain(femhjb.ball(dim, 4, 2), 5, np.full(dim, 0.3), 2.0), detail=0.5)
+    # Cells that share a facet lie on its two sides.
+    cells = np.sort(grid.cells, axis=0)
+    corners = grid.points[:, cells].T
+    signs = np.sign(np.linalg.det(corners[:, 1:] - corners[:, :1]))
+    sides = np.hstack([np.vstack([np.delete(cells, i, axis=0), signs * (-1) ** i]) for i in range(dim + 1)])
+    assert np.unique(sides, axis=1).shape == sides.shape
+
+
 def test_a_peak_between_the_nodes_is_resolved():
     def log_density(x):
         return -((x - 0.3137) ** 2).sum(axis=0) / (2 * 1e-3**2)
@@ -61,11 +71,16 @@ def test_a_peak_between_the_nodes_is_resolved():
 @given(st.sampled_from([2, 3]), st.floats(-0.3, 0.3), st.floats(0.35, 0.65))
 def test_the_level_set_of_a_linear_field_is_a_plane(dim, slope, level):
     grid = cube(dim)
-    cut = Grid(grid.points, grid.cells, {"x": grid.points[0]}).level_set(
-        grid.points[1] + slope * grid.points[0], level
-    )
+    cut = grid.level_set(grid.points[1] + slope * grid.points[0], level)
     assert measures(cut).sum() == pytest.approx(math.hypot(1, slope), rel=1e-6)
-    assert cut.points[1] + slope * cut.arrays["x"] == pytest.approx(level)
+    assert cut.points[1] + slope * cut.points[0] == pytest.approx(level)
+
+
+@pytest.mark.parametrize("place", [0.37, 0.5, 1])
+def test_a_section_covers_its_plane_once_even_along_facets(place):
+    cut = cube(3).section(1, place)
+    assert cut.points[1] == pytest.approx(place)
+    assert measures(cut).sum() == pytest.approx(1)
 
 
 @pytest.mark.parametrize(("scale", "middle"), [(Scale(-1, 3), 1), (Scale(1e-4, 1, log=True), 1e-2)])
@@ -75,7 +90,7 @@ def test_scales_go_both_ways(scale, middle):
 
 
 def test_written_tetrahedra_have_positive_volumes(tmp_path):
-    write_vtu(tmp_path / "cube.vtu", cube(3))
+    write_vtu(tmp_path / "cube.vtu", cube(3), {})
     mesh = meshio.vtu.read(tmp_path / "cube.vtu")
     corners = mesh.points[mesh.cells_dict["tetra"]]
     assert np.linalg.det(corners[:, 1:] - corners[:, :1]).sum() == pytest.approx(6)
@@ -86,10 +101,10 @@ def test_a_series_that_fails_leaves_the_old_one_whole(tmp_path):
         return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
 
     def broken():
-        yield 0.0, cube(2)
+        yield 0.0, cube(2), {}
         raise KeyboardInterrupt
 
-    write_pvd(tmp_path / "run.pvd", [(0.0, cube(1)), (1.0, cube(1))])
+    write_pvd(tmp_path / "run.pvd", [(0.0, cube(1), {}), (1.0, cube(1), {})])
     before = files()
     with pytest.raises(KeyboardInterrupt):
         write_pvd(tmp_path / "run.pvd", broken())

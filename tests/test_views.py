@@ -12,8 +12,9 @@ import matplotlib
 import numpy as np
 import pytest
 import pyvista
+from matplotlib.figure import Figure
 from PIL import Image
-from skfem import MeshTri
+from skfem import MeshTet, MeshTri
 
 import femhjb
 from femhjb import InputError
@@ -121,13 +122,57 @@ def test_a_density_in_three_dimensions(tmp_path):
     density = femhjb.gibbs("(x - 5)**2 + y**2 + z**2", 0.5, tol=1e-2)
     grid = pyvista.read(export_density(density, tmp_path / "gibbs.vtu"))
     assert grid.integrate_data()["density"] == pytest.approx(1, abs=2e-2)
-    flat, solid = compose([Subject(None, density)], "", "density", None).panels
-    assert flat.focus == pytest.approx([5, 0, 0], abs=0.15)
-    radii = np.linalg.norm(solid.surfaces()[0].points.T - [5, 0, 0], axis=1)
-    assert -2 * radii**2 == pytest.approx(
-        np.log(solid.scale.at(solid.isosurfaces[0]) * (np.pi / 2) ** 1.5), abs=0.1
-    )
+    flat, solid = compose([Subject(None, density)], names="density").panels
+    assert flat.grid.points[2] == pytest.approx(0)
+    for panel, error in ((flat, 1e-2), (solid, 0.15)):
+        radii = np.linalg.norm(panel.grid.points.T - [5, 0, 0], axis=1)
+        assert np.log(panel.values * (np.pi / 2) ** 1.5) == pytest.approx(-2 * radii**2, abs=error)
+    figure = Figure()
+    places = [figure.add_subplot(121), figure.add_subplot(122, projection="3d")]
+    with pytest.raises(InputError, match="projection='3d'"):
+        density.plot(ax=places[::-1], panels="density")
+    density.plot(ax=places[0], panels="density")
+    assert [len(place.collections) for place in places] == [1, 0]
+    density.plot(ax=places, panels="density")
+    assert [len(place.collections) for place in places] == [2, 1]
     assert is_drawn(plot_density(density, tmp_path / "gibbs.png", panels="density"))
+
+
+def test_a_slice_does_not_pass_between_two_pieces():
+    cube = MeshTet().scaled([4, 4, 1])
+    pair = MeshTet(np.hstack([cube.p, cube.translated([0, 0, 2]).p]), np.hstack([cube.t, cube.t + 8]))
+    problem = femhjb.ControlProblem([0, 0, "u"], 1, cost="2 + u**2", controls=LINE, exploration=0)
+    (panel,) = panels_of(femhjb.solve(problem, mesh=pair, tol=1e-2), "value")
+    assert np.ptp(panel.grid.points, axis=1) == pytest.approx([4, 4, 0])
+    assert panel.values == pytest.approx(2)
+
+
+def test_panels_go_on_the_callers_axes_with_their_true_values(bowl):
+    with matplotlib.rc_context({"font.size": 6, "axes.titlesize": 7}):
+        left, right = Figure().subplots(1, 2)
+        assert bowl.plot(ax=[left, right], panels=["landscape", "tv"], cmap="gray") is None
+    (field,) = left.collections
+    middles = np.array([path.vertices[:3].mean(axis=0) for path in field.get_paths()])
+    assert field.get_array().max() == pytest.approx((middles**2).sum(axis=1).max() / 2, rel=0.05)
+    assert field.colorbar.cmap.name == "gray"
+    assert (left.title.get_fontsize(), left.get_xticklabels()[0].get_fontsize()) == (7, 6)
+    assert right.lines[1].get_xdata() == pytest.approx(bowl.temperature([0, 0]), rel=1e-3)
+    texts = [left.get_title(), right.get_xlabel(), right.get_legend().texts[0].get_text()]
+    assert all(text.isascii() for text in texts)  # as LaTeX needs
+
+
+@pytest.mark.parametrize(("ax", "message"), [(Figure().subplots(), "holds 1 axes"), (Figure(), "subplots")])
+def test_unsuitable_axes_are_refused(wells, ax, message):
+    with pytest.raises(InputError, match=message):
+        wells.plot(ax=ax)
+
+
+def test_a_file_has_the_resolution_that_matplotlib_is_set_to(wells, tmp_path):
+    def width(dpi):
+        with matplotlib.rc_context({"savefig.dpi": dpi}):
+            return Image.open(wells.plot(tmp_path / "run.png", panels="value")).width
+
+    assert width(200) == pytest.approx(2 * width(100), abs=1)
 
 
 def test_the_frame_leaves_out_the_steep_rim(wells):
@@ -188,6 +233,8 @@ def test_files_are_written_and_titles_stay_text(bowl, tmp_path, suffix, mark):
         ("run.png", {"bounds": (0, 1)}, "each of 2 coordinates"),
         ("run.png", {"bounds": [(0, 1), (1, 1)]}, "some width"),
         ("run.png", {"bounds": [(90, 91), (0, 1)]}, "outside"),
+        ("run.png", {"cmap": "virdis"}, "Did you mean 'viridis'"),
+        ("run.png", {"ax": Figure().subplots()}, "not both"),
         ("run.png", {"t": 1}, "no horizon"),
         ("run.png", {"start": [0, 0]}, "evolve"),
     ],

@@ -7,7 +7,7 @@ import numpy as np
 
 from femhjb.arrays import Array
 from femhjb.output.figure import write_picture
-from femhjb.output.panels import Chart, Curve, Map, Picture, Scale
+from femhjb.output.panels import Chart, Curve, Picture, Scale
 
 __all__ = ["write_charts"]
 
@@ -18,7 +18,7 @@ def write_charts(
     path: PathLike[str], variable: str, charts: Mapping[str, Mapping[str, Sequence[tuple[float, float]]]]
 ) -> None:
     """Draw a panel for each title in ``charts``, with a line through the points (x, y) of each label."""
-    panels: list[Chart | Map] = []
+    panels = []
     for title, lines in charts.items():
         curves = []
         for rank, (label, points) in enumerate(lines.items()):
@@ -28,13 +28,11 @@ def write_charts(
                 curves.append(Curve(x, y, "", "o", shade))
         x, y = (np.concatenate([curve[axis] for curve in curves]) for axis in (0, 1))
         panels.append(Chart(title.replace("_", " "), curves, variable, _scale(x), _scale(y)))
-    write_picture(path, Picture("", panels, 2 if len(panels) == 4 else min(len(panels), 3)))
+    write_picture(path, Picture("", panels))
 
 
 def _scale(values: Array) -> Scale:
     """A range with a margin, which is logarithmic if the values are positive and span over a decade."""
     low, high = values[np.isfinite(values)].min(), values[np.isfinite(values)].max()
-    if 0 < 15 * low < high:
-        return Scale(low / 1.25, high * 1.25, log=True)
-    margin = 0.05 * (high - low or abs(high) or 1)
-    return Scale(low - margin, high + margin)
+    slack = 0 if high > low else abs(high) / 20 or 1
+    return Scale(low - slack, high + slack, 0 < 15 * low < high).padded()

@@ -1,6 +1,7 @@
 """Pictures drawn by matplotlib, which needs neither a display nor OpenGL. pyplot is never touched."""
 
 import textwrap
+from collections.abc import Sequence
 from os import PathLike
 from typing import Any
 
@@ -8,7 +9,6 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
-from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LogNorm, Normalize
 from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
@@ -16,10 +16,11 @@ from matplotlib.tri import Triangulation
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
 from femhjb.atomic import replacing
+from femhjb.errors import InputError
 from femhjb.output.grid import Grid
 from femhjb.output.panels import Chart, Map, Picture
 
-__all__ = ["draw", "write_picture"]
+__all__ = ["draw", "draw_on", "write_picture"]
 
 _NAMES = "xyz"
 _WIDTH, _BESIDE, _BETWEEN = 2.55, 1.45, 0.9  # in inches: a panel's axes, and the gaps that hold its labels
@@ -32,12 +33,12 @@ def write_picture(path: PathLike[str], picture: Picture) -> None:
     """Write a file in the format that its suffix names."""
     figure = draw(picture)
     with replacing(path) as draft:
-        figure.savefig(draft, dpi=figure.dpi)
+        figure.savefig(draft)
 
 
 def draw(picture: Picture) -> Figure:
     """A figure whose axes are placed by rule, which takes half the time of a layout engine."""
-    panels, columns = picture.panels, picture.columns
+    panels, columns = picture.panels, picture.shape[1]
     title = textwrap.wrap(picture.title, 42 * columns, max_lines=3, placeholder=" …")
     shapes = [max(map(_shape, panels[first : first + columns])) for first in range(0, len(panels), columns)]
     floors = 0.22 * len(title) + 0.1 * bool(title) - 0.52 + np.cumsum(_WIDTH * np.array(shapes) + _BETWEEN)
@@ -47,25 +48,46 @@ def draw(picture: Picture) -> Figure:
     figure.suptitle("\n".join(title), y=1 - 0.1 / height, fontsize=11, parse_math=False, usetex=False)
     for index, panel in enumerate(panels):
         row, column = divmod(index, columns)
-        solid = isinstance(panel, Map) and bool(panel.isosurfaces)
         left, bottom = 0.75 + (_WIDTH + _BESIDE) * column, height - floors[row]
-        across = _WIDTH + (0.5 if solid or isinstance(panel, Chart) else 0)
+        across = _WIDTH + (0.5 if isinstance(panel, Chart) or panel.solid else 0)
         place = left / width, bottom / height, across / width, _WIDTH * shapes[row] / height
-        axes = figure.add_axes(place, projection="3d" if solid else None)
+        axes = figure.add_axes(place, projection="3d" if _solid(panel) else None, anchor="N")
+        _panel(axes, panel)
         axes.set_title(panel.title, fontsize=10.5, y=1)
-        axes.tick_params(labelsize=8.5)
-        if isinstance(panel, Chart):
-            _chart(axes, panel)
-        elif solid:
-            _isosurfaces(axes, panel)
-        else:
-            _map(axes, panel)
+        for part in (axes, *axes.child_axes):
+            part.tick_params(labelsize=8.5)
+            part.yaxis.get_offset_text().set_fontsize(8.5)
     return figure
+
+
+def draw_on(places: Sequence[Axes], picture: Picture) -> None:
+    """Draw each panel on the caller's axes, in their fonts. Isosurfaces that get no axes are left out."""
+    panels = [panel for rank, panel in enumerate(picture.panels) if rank < len(places) or not _solid(panel)]
+    if [axes.name == "3d" for axes in places] != list(map(_solid, panels)):
+        needs = (f"{panel.title!r}" + " (projection='3d')" * _solid(panel) for panel in panels)
+        raise InputError(
+            f"ax holds {len(places)} axes, which do not match the panels {', '.join(needs)}. "
+            "Give one for each, or choose others with panels=."
+        )
+    for axes, panel in zip(places, panels, strict=True):
+        _panel(axes, panel)
+        axes.set_title(picture.title.replace("$", r"\$") or panel.title)
+
+
+def _panel(axes: Axes, panel: Chart | Map) -> None:
+    if isinstance(panel, Chart):
+        _chart(axes, panel)
+    else:
+        (_isosurfaces if panel.solid else _map)(axes, panel)
+
+
+def _solid(panel: Chart | Map) -> bool:
+    return isinstance(panel, Map) and panel.solid
 
 
 def _plane(panel: Map) -> list[int]:
     """The two axes that a flat drawing of the panel shows."""
-    return [axis for axis in range(panel.grid.dim) if panel.grid.dim == 2 or axis != panel.normal]
+    return [axis for axis in range(3) if axis != panel.normal]
 
 
 def _shape(panel: Chart | Map) -> float:
@@ -73,13 +95,13 @@ def _shape(panel: Chart | Map) -> float:
     if isinstance(panel, Chart):
         return 0.8
     width, height = np.ptp(panel.box[_plane(panel)], axis=1)
-    return float(height / width) if 0.3 < height / width < 1.7 and not panel.isosurfaces else 1.0
+    return float(height / width) if 0.3 < height / width < 1.7 and not panel.solid else 1.0
 
 
 def _chart(axes: Axes, chart: Chart) -> None:
     for x, y, label, style, shade in chart.curves:
         ink = _INKS[style] if shade is None else colormaps["viridis"](0.88 * shade)
-        axes.plot(x, y, style, color=ink, label=label, linewidth=1.7, markersize=5, clip_on=style != "o")
+        axes.plot(x, y, style, color=ink, label=label, markersize=5, clip_on=style != "o")
     for name, axis, scale in (("x", axes.xaxis, chart.x), ("y", axes.yaxis, chart.y)):
         axes.set(**{f"{name}scale": "log" if scale.log else "linear", f"{name}lim": scale[:2]})
         if scale.log and scale.high < 300 * scale.low:
@@ -90,41 +112,37 @@ def _chart(axes: Axes, chart: Chart) -> None:
     axes.grid(color="0.92", linewidth=0.6)
     axes.spines[["top", "right"]].set_visible(False)
     if any(curve.label for curve in chart.curves):
-        axes.legend(fontsize=8.5, frameon=False)
+        axes.legend(fontsize="small", handlelength=1.5, edgecolor="0.85", facecolor="none", framealpha=1)
 
 
 def _map(axes: Axes, panel: Map) -> None:
-    grid, plane, (low, high, log) = panel.field, _plane(panel), panel.scale
-    if grid.dim == 3:
-        grid, place = panel.section(panel.normal), panel.focus[panel.normal]
-        axes.title.set_text(f"{panel.title} at ${_NAMES[panel.normal]}$ = {place:.6g}")
-    flat, shares = Grid(grid.points[plane], grid.cells), grid.arrays["share"]
-    if shares.size:  # a slice may miss a domain that is not convex
-        mesh = Triangulation(flat.points[0], flat.points[1], flat.cells.T)
-        axes.tripcolor(mesh, shares, shading="gouraud", cmap=panel.palette, vmin=0, vmax=1, rasterized=True)
+    plane, (low, high, log) = _plane(panel), panel.scale
+    flat, shares = Grid(panel.grid.points[plane], panel.grid.cells), panel.scale.share(panel.values)
+    colours = axes.tripcolor(
+        Triangulation(flat.points[0], flat.points[1], flat.cells.T),
+        panel.values.clip(1e-300 if log else -np.inf),
+        shading="gouraud",
+        cmap=panel.cmap,
+        norm=(LogNorm if log else Normalize)(low, high),
+        rasterized=True,
+    )
     for level in _CONTOURS if panel.contours else ():
         line = flat.level_set(shares, level)
         broken = np.pad(line.points[:, line.cells.T], [(0, 0), (0, 0), (0, 1)], constant_values=np.nan)
-        axes.plot(*broken.reshape(2, -1), color="black", linewidth=0.4, alpha=0.4)
+        axes.plot(*broken.reshape(2, -1), color="0.15", linewidth=0.25, snap=False)
     for name, axis in zip("xy", plane, strict=True):
         axes.set(**{f"{name}lim": panel.box[axis], f"{name}label": f"${_NAMES[axis]}$"})
-    axes.set(box_aspect=_shape(panel), anchor="N")
+    axes.set_box_aspect(_shape(panel))
     axes.locator_params(nbins=5)
-    under, over = shares.min(initial=0) < -0.02, shares.max(initial=1) > 1.02
-    bar = axes.figure.colorbar(
-        ScalarMappable((LogNorm if log else Normalize)(low, high), panel.palette),
-        cax=axes.inset_axes((1.04, 0, 0.05, 1)),
-        extend=("neither", "min", "max", "both")[under + 2 * over],
-    )
-    bar.ax.tick_params(labelsize=8.5)
-    bar.ax.yaxis.get_offset_text().set(fontsize=8.5, horizontalalignment="left")
+    extend = ("neither", "min", "max", "both")[(shares.min() < -0.02) + 2 * (shares.max() > 1.02)]
+    bar = axes.figure.colorbar(colours, cax=axes.inset_axes((1.04, 0, 0.05, 1)), extend=extend)
+    bar.ax.yaxis.get_offset_text().set_horizontalalignment("left")
 
 
 def _isosurfaces(axes: Any, panel: Map) -> None:
     """All the triangles form one collection, so that they are sorted by depth together."""
-    surfaces = panel.surfaces()
-    corners = np.concatenate([surface.points[:, surface.cells].T for surface in surfaces])
-    paints = colormaps[panel.palette](np.repeat(panel.isosurfaces, [s.cells.shape[1] for s in surfaces]))
+    corners = panel.grid.points[:, panel.grid.cells].T
+    paints = panel.cmap(panel.scale.share(panel.values[panel.grid.cells[0]]))
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     light = abs(normals @ _LIGHT) / (np.linalg.norm(normals, axis=1) + 1e-300)
     paints[:, :3] *= 0.55 + 0.45 * light[:, None]

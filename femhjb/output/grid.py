@@ -1,17 +1,19 @@
-"""Piecewise linear fields on small simplices, which is what pictures and VTK files are made of."""
+"""Small simplices on which fields are linear, which is what pictures and VTK files are made of."""
 
 from bisect import bisect_left
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
-from typing import Self
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
 from femhjb.arrays import Array
+from femhjb.fem.splitting import signed_volumes, subdivision
 
 __all__ = ["Grid"]
 
+_SECTION_CELLS = 50_000
 # By the corners of a simplex and how many of them lie below a level: the edges on which each piece ends.
 _CUTS = {
     (3, 1): [[(0, 1), (0, 2)]],
@@ -22,51 +24,55 @@ _CUTS = {
 }
 
 
-@dataclass(frozen=True, eq=False)
-class Grid:
-    """``points`` (dim, n), simplices ``cells`` (corners, m), and named ``arrays`` (..., n) at the points."""
+class Grid(NamedTuple):
+    """``points`` (dim, n) and simplices ``cells`` (corners, m)."""
 
     points: Array
     cells: Array
-    arrays: Mapping[str, Array] = field(default_factory=dict)
 
-    @property
-    def dim(self) -> int:
-        return len(self.points)
+    @staticmethod
+    def joined(grids: Sequence["Grid"]) -> "Grid":
+        """Several grids as one, with their points in turn."""
+        firsts = np.cumsum([0] + [grid.points.shape[1] for grid in grids[:-1]])
+        cells = [grid.cells + first for grid, first in zip(grids, firsts, strict=True)]
+        return Grid(np.hstack([grid.points for grid in grids]), np.hstack(cells))
 
-    def part(self, chosen: Array) -> Self:
+    def part(self, chosen: Array) -> "Grid":
         """The ``chosen`` cells, with no unused points."""
         cells = self.cells[:, chosen]
         used = np.bincount(cells.ravel(), minlength=self.points.shape[1]) > 0
-        arrays = {name: values[..., used] for name, values in self.arrays.items()}
-        return type(self)(self.points[:, used], (used.cumsum() - 1)[cells], arrays)
+        return Grid(self.points[:, used], (used.cumsum() - 1)[cells])
 
     def touches(self, box: Array) -> Array:
         """Whether the bounding box of each cell meets ``box`` (dim, 2)."""
         sides = np.concatenate([self.points >= box[:, :1], self.points <= box[:, 1:]])
         return np.asarray(sides[:, self.cells].any(axis=1).all(axis=0))
 
-    def cropped(self, box: Array) -> Self:
-        """The cells that touch a box, with the corners that stick out pressed onto its faces."""
-        part = self.part(self.touches(box))
-        return replace(part, points=part.points.clip(box[:, :1], box[:, 1:]))
-
-    def level_set(self, values: Array, level: float) -> Self:
-        """The loose segments or triangles on which ``values`` (n,) equal ``level``, with the arrays there."""
+    def level_set(self, values: Array, level: float) -> "Grid":
+        """The segments or triangles on which ``values`` (n,) equal ``level``."""
         corners, counts = len(self.cells), (values < level)[self.cells].sum(axis=0)
         edges = []
         for count in range(1, corners):
             cells = self.cells[:, counts == count]
             cells = np.take_along_axis(cells, values[cells].argsort(axis=0), axis=0)
             edges += [cells[np.transpose(piece)] for piece in _CUTS[corners, count]]
-        below, above = np.concatenate(edges, axis=2).reshape(2, -1)
+        ends = np.concatenate(edges, axis=2).reshape(2, -1)
+        _, first, cells = np.unique(np.array([values.size, 1]) @ ends, return_index=True, return_inverse=True)
+        below, above = ends[:, first]
         share = (level - values[below]) / (values[above] - values[below])
+        points = self.points[:, below] + share * (self.points[:, above] - self.points[:, below])
+        return Grid(points, cells.reshape(corners - 1, -1))
 
-        def between(data: Array) -> Array:
-            return data[..., below] + share * (data[..., above] - data[..., below])
-
-        arrays = {name: between(data) for name, data in self.arrays.items()}
-        return type(self)(between(self.points), np.arange(share.size).reshape(corners - 1, -1), arrays)
+    def section(self, axis: int, place: float) -> "Grid":
+        """A slice of tetrahedra across an axis, whose triangles are subdivided if there are few."""
+        cut = self.level_set(self.points[axis], place)
+        areas = abs(signed_volumes(np.delete(cut.points, axis, axis=0)[:, cut.cells]))
+        corners = cut.points[:, cut.cells[:, areas > 1e-9 * areas.max(initial=0)]]
+        count = corners.shape[2]
+        order = int(np.clip(np.sqrt(_SECTION_CELLS / (1 + count)), 1, 4))
+        nodes, pieces = np.unique(subdivision(2, order).reshape(-1, 3), axis=0, return_inverse=True)
+        cells = np.add.outer(count * pieces.reshape(-1, 3).T, np.arange(count))
+        return Grid((nodes / order @ corners).reshape(3, -1), cells.reshape(3, -1))
 
     def local_minima(self, values: Array) -> Array:
         """Whether each point has no neighbour at which ``values`` (n,) are lower."""
@@ -80,7 +86,7 @@ class Grid:
         def joined(rank: int) -> bool:
             cells = self.cells[:, tops <= levels[rank]]
             pairs = np.tile(cells[0], len(cells)), cells.ravel()
-            links = sparse.coo_array((np.ones(cells.size), pairs), shape=(values.size, values.size))
-            return np.unique(sparse.csgraph.connected_components(links, directed=False)[1][ends]).size <= 1
+            links = coo_array((np.ones(cells.size), pairs), shape=(values.size, values.size))
+            return np.unique(connected_components(links, directed=False)[1][ends]).size <= 1
 
         return float(levels[bisect_left(range(levels.size - 1), True, key=joined)])

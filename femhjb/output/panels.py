@@ -1,7 +1,7 @@
 """What a picture shows, whichever library draws it."""
 
-from dataclasses import dataclass
-from typing import Literal, NamedTuple
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -24,6 +24,11 @@ class Scale(NamedTuple):
             return np.log(np.maximum(values / self.low, 1e-30)) / np.log(self.high / self.low)
         return (values - self.low) / (self.high - self.low)
 
+    def padded(self) -> "Scale":
+        """With a margin at each end."""
+        low, high = self.at(np.array([-0.05, 1.05]))
+        return Scale(low, high, self.log)
+
     def at(self, shares: Array) -> Array:
         """The inverse of `share`."""
         if self.log:
@@ -41,8 +46,7 @@ class Curve(NamedTuple):
     shade: float | None = None
 
 
-@dataclass(frozen=True)
-class Chart:
+class Chart(NamedTuple):
     """Curves over one ``variable``."""
 
     title: str
@@ -52,52 +56,34 @@ class Chart:
     y: Scale
 
 
-@dataclass(frozen=True, eq=False)
-class Map:
-    """A field ``values`` (n,) in two or three dimensions, within a ``box`` (dim, 2).
+class Map(NamedTuple):
+    """``values`` (n,) at the points of triangles, within a ``box`` (dim, 2) of two or three dimensions.
 
-    In 3D it is drawn as isosurfaces if it has any, and otherwise sliced through ``focus`` (dim,), across
-    the axis ``normal`` if there is room for only one slice. Isosurfaces are given as shares of the
-    scale, the innermost first.
+    In 3D the triangles are ``solid`` isosurfaces or else slices, which a flat drawing shows along the axis
+    ``normal``. ``cmap`` is a colour map of matplotlib.
     """
 
     title: str
     grid: Grid
     values: Array
-    palette: str
+    cmap: Any
     scale: Scale
     box: Array
-    focus: Array
     normal: int
-    contours: bool
-    isosurfaces: tuple[float, ...] = ()
-
-    @property
-    def field(self) -> Grid:
-        """The grid with the one array "share", which tells how far along the scale the values lie."""
-        return Grid(self.grid.points, self.grid.cells, {"share": self.scale.share(self.values)})
-
-    def section(self, axis: int) -> Grid:
-        """The slice of `field` through the focus, across an axis."""
-        return self.field.level_set(self.grid.points[axis], self.focus[axis])
-
-    def surfaces(self) -> list[Grid]:
-        """The isosurfaces of `field` within the box. All but the innermost are cut open at the slice."""
-        field, half = self.field, self.box.copy()
-        half[self.normal, 0 if self.normal == 1 else 1] = self.focus[self.normal]  # the viewer is at −y
-        return [
-            field.level_set(field.arrays["share"], share).cropped(half if rank else self.box)
-            for rank, share in enumerate(self.isosurfaces)
-        ]
+    contours: bool = False
+    solid: bool = False
 
 
 class Picture(NamedTuple):
-    """Panels in rows of ``columns``, under a title of plain text."""
+    """Panels under a title of plain text. If they are taken at several ``times``, each has a column."""
 
     title: str
-    panels: list[Chart | Map]
-    columns: int
+    panels: Sequence[Chart | Map]
+    times: int = 1
 
     @property
-    def rows(self) -> int:
-        return -(-len(self.panels) // self.columns)
+    def shape(self) -> tuple[int, int]:
+        """The numbers of rows and columns."""
+        count = len(self.panels)
+        columns = self.times if self.times > 1 else 2 if count == 4 else min(count, 3)
+        return -(-count // columns), columns

@@ -1,8 +1,7 @@
 """Cutting a high-order mesh into simplices so small that linear interpolation looks smooth."""
 
 from collections.abc import Callable
-from itertools import permutations, product
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from skfem import Mesh
@@ -14,6 +13,7 @@ from femhjb.fem.geometry import Geometry
 from femhjb.fem.meshes import simplex_mesh
 from femhjb.fem.refinement import bisect
 from femhjb.fem.space import Space
+from femhjb.fem.splitting import signed_volumes, subdivision
 from femhjb.output.grid import Grid
 
 __all__ = ["Domain", "tessellate"]
@@ -67,24 +67,24 @@ def tessellate(
         mesh, _ = bisect(mesh, coarse)
     space = Space(geometry, degree)
     points, within = domain.pull_in(space.nodes)
-    grid = Grid(points, space.dofs[_lattice(space.element)].reshape(dim + 1, -1))
-    return _part(grid, np.any(within[grid.cells], axis=0), box)
+    cells = space.dofs[_lattice(space.element)].reshape(dim + 1, -1)
+    # A cell that turns over on the way to the rim lies on top of its neighbours.
+    upright = np.sign(signed_volumes(points[:, cells])) == np.sign(signed_volumes(space.nodes[:, cells]))
+    return _part(Grid(points, cells), within[cells].any(axis=0) & upright, box)
 
 
 def _wanted(mesh: Mesh, domain: Domain, box: Array | None) -> Mesh:
     """The cells that may reach into the ball and the box."""
-    grid, kept = Grid(mesh.p, mesh.t), np.ones(mesh.nelements, bool)
+    kept = np.ones(mesh.nelements, bool)
     if domain.center is not None:
         corners = mesh.p[:, mesh.t] - domain.center[:, None, None]
-        outward = corners.mean(axis=1, keepdims=True)
-        kept = (corners * outward).sum(axis=0).min(axis=0) <= domain.radius * np.linalg.norm(
-            outward[:, 0], axis=0
-        )
-    grid = _part(grid, kept, box)
-    return simplex_mesh(grid.points, grid.cells)
+        outward = corners.mean(axis=1)
+        nearest = (corners * outward[:, None]).sum(axis=0).min(axis=0)
+        kept = nearest <= domain.radius * np.linalg.norm(outward, axis=0)
+    return simplex_mesh(*_part(Grid(mesh.p, mesh.t), kept, box))
 
 
-def _part(grid: Grid, kept: Any, box: Array | None) -> Grid:
+def _part(grid: Grid, kept: Array, box: Array | None) -> Grid:
     if box is not None and not (kept := kept & grid.touches(box)).any():
         raise InputError(f"The bounds {box.tolist()} lie outside the part of space that was solved.")
     return grid.part(kept)
@@ -100,15 +100,7 @@ def _interpolation_errors(quadratic: Space, domain: Domain, log_density: Callabl
 
 
 def _lattice(element: Lagrange) -> Array:
-    """The ``degree**dim`` simplices ``(dim + 1, m)`` between an element's nodes, by Kuhn's triangulation."""
-    places = element.indices[:, :0:-1].cumsum(axis=1)
-    numbers = {tuple(place): number for number, place in enumerate(places)}
-    steps = [
-        np.cumsum([np.zeros(element.dim, int), *order], axis=0)
-        for order in permutations(np.eye(element.dim, dtype=int))
-    ]
-    corners = product(range(element.degree), repeat=element.dim)
-    simplices = [
-        [numbers.get(tuple(place)) for place in corner + path] for corner in corners for path in steps
-    ]
-    return np.array([simplex for simplex in simplices if None not in simplex]).T
+    """The ``degree**dim`` simplices ``(dim + 1, m)`` between an element's nodes."""
+    numbers = {tuple(index): node for node, index in enumerate(element.indices)}
+    pieces = subdivision(element.dim, element.degree)
+    return np.array([[numbers[tuple(corner)] for corner in piece] for piece in pieces]).T

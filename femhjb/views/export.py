@@ -1,18 +1,20 @@
 """Files for ParaView and pyvista."""
 
-from dataclasses import replace
+import os
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
+from femhjb.arrays import Array
 from femhjb.density import Density
 from femhjb.errors import InputError
 from femhjb.output.grid import Grid
-from femhjb.output.vtu import in_space, write_pvd, write_vtu
+from femhjb.output.vtu import write_pvd, write_vtu
 from femhjb.problems.validation import quoted
 from femhjb.solution import Solution
-from femhjb.views.subject import Subject, checked_path, subjects_of
+from femhjb.views.subject import Subject, subjects_of
 
-__all__ = ["export_density", "export_solution"]
+__all__ = ["checked_path", "export_density", "export_solution"]
 
 _STEPS = 21
 
@@ -32,9 +34,9 @@ def export_solution(
     series = path.suffix.lower() == ".pvd"
     subjects = subjects_of(solution, t, _STEPS if series else 1, density, start)
     if series:
-        write_pvd(path, ((subject.t or 0.0, _sampled(subject)) for subject in subjects))
+        write_pvd(path, ((subject.t or 0.0, *_sampled(subject)) for subject in subjects))
     elif len(subjects) == 1:
-        write_vtu(path, _sampled(subjects[0]))
+        write_vtu(path, *_sampled(subjects[0]))
     else:
         raise InputError(
             f"A .vtu file holds one time, not t={quoted(t)}. For a series, end the path in .pvd."
@@ -45,10 +47,20 @@ def export_solution(
 def export_density(density: Density, path: Any) -> Path:
     """Write a ``.vtu`` file of the density and its current, and of any landscape and nearest Gibbs law."""
     path = checked_path(path, (".vtu",))
-    write_vtu(path, _sampled(Subject(None, density)))
+    write_vtu(path, *_sampled(Subject(None, density)))
     return path
 
 
-def _sampled(subject: Subject) -> Grid:
+def checked_path(path: Any, suffixes: Collection[str]) -> Path:
+    """The path of a file to write, which must end in one of the ``suffixes``."""
+    if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in suffixes:
+        shown = os.fspath(path) if isinstance(path, os.PathLike) else path
+        raise InputError(
+            f"path must be the name of a file that ends in {' or '.join(suffixes)}, not {quoted(shown)}."
+        )
+    return Path(os.path.expanduser(path))
+
+
+def _sampled(subject: Subject) -> tuple[Grid, dict[str, Array]]:
     grid = subject.grid()
-    return replace(grid, arrays=subject.fields(grid.points, in_space))
+    return grid, subject.fields(grid.points, subject.names)

@@ -6,6 +6,7 @@ import numpy as np
 
 from femhjb.arrays import Array
 from femhjb.errors import InputError
+from femhjb.output.grid import Grid
 from femhjb.problems.temperature import TemperatureControl
 from femhjb.problems.validation import interval, quoted
 from femhjb.views.subject import Subject
@@ -23,7 +24,7 @@ class Frame(NamedTuple):
     focus: Array
     """The point through which slices go."""
     normal: int
-    """The axis along which there is least to see."""
+    """The axis along which there is least to see, which in 2D is the third."""
 
 
 def frame_of(subject: Subject, bounds: Any) -> Frame:
@@ -48,11 +49,21 @@ def frame_of(subject: Subject, bounds: Any) -> Frame:
         shown = points if domain.center is None else points[:, matters]
         box = np.stack([shown.min(axis=1) - 0.05 * spread, shown.max(axis=1) + 0.05 * spread], axis=1)
         box = box.clip(points.min(axis=1)[:, None], points.max(axis=1)[:, None])
-    # A slice goes through round coordinates, and never along the edge of the box.
-    lengths = np.ptp(box, axis=1)
-    step = 10 ** np.floor(np.log10(lengths / 15))
-    focus = (focus.clip(box[:, 0] + step, box[:, 1] - step) / step).round() * step + 0.0
-    return Frame(box, float(ceiling), focus, int(np.flatnonzero(spread < 1.15 * spread.min())[-1]))
+    normal = int(np.flatnonzero(spread < 1.15 * spread.min())[-1]) if len(box) == 3 else 2
+    return Frame(box, float(ceiling), _slicing_point(subject, focus, box, grid), normal)
+
+
+def _slicing_point(subject: Subject, focus: Array, box: Array, grid: Grid) -> Array:
+    """The likeliest round point by the focus and off the box's edge, unless slices there would be empty."""
+    step = 10 ** np.floor(np.log10(np.ptp(box, axis=1, keepdims=True) / 15))
+    near = focus[:, None] + step * (np.indices([5] * len(box)).reshape(len(box), -1) - 2)
+    near = (near.clip(box[:, :1] + step, box[:, 1:] - step) / step).round() * step + 0.0
+    logs = _log_weights(subject, near) if len(box) == 3 else None
+    focus = near[:, near.shape[1] // 2 if logs is None else logs.argmax()]
+    offsets = grid.points[:, grid.cells] - focus[:, None, None]
+    meets = ((offsets.min(axis=1) < 0) & (offsets.max(axis=1) >= 0)).any(axis=1)
+    middles = offsets.mean(axis=1)
+    return np.where(meets, focus, focus + middles[:, np.linalg.norm(middles, axis=0).argmin()])
 
 
 def _log_weights(subject: Subject, points: Array) -> Array | None:

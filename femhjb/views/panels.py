@@ -1,9 +1,10 @@
 """Which panels a picture has, and on what scales."""
 
-from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from matplotlib import colormaps
+from matplotlib.colors import Colormap
 
 from femhjb.arrays import Array
 from femhjb.density import Density
@@ -19,13 +20,14 @@ __all__ = ["compose"]
 _DECADES = 4  # of a density's logarithmic scale
 _HEADROOM = 1.4  # the scales of f and v span at most this times their ranges about the wells
 _DENSITIES = ("density", "nearest_gibbs")
+_ISOSURFACES = {"landscape": (0.1, 0.22, 0.4), **dict.fromkeys(_DENSITIES, (0.85, 0.55, 0.3))}  # as shares
 _LOOKS = {
     "landscape": ("Landscape $f$", "YlGnBu_r"),
     "value": ("Value $v$", "viridis"),
-    "temperature": ("Temperature $β$", "coolwarm"),
+    "temperature": (r"Temperature $\beta$", "coolwarm"),
     "policy_mean": ("Mean of $u$", "RdBu_r"),
     "policy_variance": ("Variance of $u$", "Purples"),
-    "density": ("Density $ρ$", "magma_r"),
+    "density": (r"Density $\rho$", "magma_r"),
     "nearest_gibbs": ("Nearest Gibbs law", "magma_r"),
 }
 
@@ -35,30 +37,46 @@ class _Layer(NamedTuple):
 
     subject: Subject
     grid: Grid
+    fields: dict[str, Array]
     counted: Array
 
 
-def compose(subjects: list[Subject], title: str, names: Any, bounds: Any) -> Picture:
-    """The named panels of one subject, or of one solution at several times."""
-    names, frame = _checked_names(names, _names(subjects[0])), frame_of(subjects[0], bounds)
-    layers = [_layer(subject, frame) for subject in subjects]
+def compose(
+    subjects: list[Subject],
+    title: str = "",
+    names: Any = None,
+    bounds: Any = None,
+    cmap: Any = None,
+    turning: bool = False,
+) -> Picture:
+    """The named panels of one subject, or of one solution at several times.
+
+    A 3D field has one slice, or three if the viewer is ``turning`` it.
+    """
+    names, cmap = _checked_names(names, _names(subjects[0])), _checked_cmap(cmap)
+    frame = frame_of(subjects[0], bounds)
+    dim, grids = len(frame.box), [subject.grid(frame.box) for subject in subjects]
+    wanted = {"landscape", *names, *(_DENSITIES if set(names) & set(_DENSITIES) else ())}
+    layers = [
+        _layer(subject, _slices(grid, frame, turning) if dim == 3 else grid, wanted, frame.box)
+        for subject, grid in zip(subjects, grids, strict=True)
+    ]
     panels: list[Chart | Map] = []
+    solids = []
     for name in names:
         if name == "tv":
             panels.append(_distances(subjects[0].density))
-        elif len(frame.box) > 1:
-            panels += _maps(name, layers, frame)
-        else:
+        elif dim == 1:
             panels += _charts(name, layers, frame)
-    if len(frame.box) == 3:
-        panels += [
-            _solid(panel, name)
-            for name in names
-            if name in ("landscape", *_DENSITIES)
-            for panel in _maps(name, layers, frame)
-        ]
-    by_time = len(layers) > 1 and len(frame.box) > 1
-    return Picture(title, panels, len(layers) if by_time else 2 if len(panels) == 4 else min(len(panels), 3))
+        else:
+            maps = _maps(name, layers, frame, cmap)
+            if dim == 3 and name in _ISOSURFACES:
+                solids += [_solid(name, *parts, frame) for parts in zip(maps, subjects, grids, strict=True)]
+            if dim == 3 and not turning:
+                place = f" at ${'xyz'[frame.normal]}$ = {frame.focus[frame.normal]:.6g}"
+                maps = [panel._replace(title=panel.title + place) for panel in maps]
+            panels += maps
+    return Picture(title, panels + solids, len(layers) if dim > 1 else 1)
 
 
 def _names(subject: Subject) -> list[str]:
@@ -82,18 +100,29 @@ def _checked_names(asked: Any, known: list[str]) -> list[str]:
     return names
 
 
-def _layer(subject: Subject, frame: Frame) -> _Layer:
-    grid = subject.grid(frame.box)
-    fields = subject.fields(grid.points)
-    counted = ((grid.points >= frame.box[:, :1]) & (grid.points <= frame.box[:, 1:])).all(axis=0)
-    if "landscape" in fields:
-        fields["landscape"] = fields["landscape"].clip(-1e100, 1e100)
-    return _Layer(subject, replace(grid, arrays=fields), np.asarray(counted))
+def _checked_cmap(cmap: Any) -> Colormap | None:
+    if cmap is None or isinstance(cmap, Colormap):
+        return cmap
+    if str(cmap) not in colormaps:
+        hint = suggestion(str(cmap), colormaps) or " Give one of matplotlib's, such as 'viridis'."
+        raise InputError(f"There is no colour map {quoted(cmap)}.{hint}")
+    return colormaps[cmap]
+
+
+def _slices(grid: Grid, frame: Frame, all_three: bool) -> Grid:
+    axes = range(3) if all_three else [frame.normal]
+    return Grid.joined([grid.section(axis, frame.focus[axis]) for axis in axes])
+
+
+def _layer(subject: Subject, grid: Grid, names: set[str], box: Array) -> _Layer:
+    fields = {name: field.clip(-1e100, 1e100) for name, field in subject.fields(grid.points, names).items()}
+    within = ((grid.points >= box[:, :1]) & (grid.points <= box[:, 1:])).all(axis=0)
+    return _Layer(subject, grid, fields, np.asarray(within | ~within.any()))
 
 
 def _components(name: str, layer: _Layer) -> dict[str, Array]:
     """The field under its title, or under one for each control."""
-    title, values = _LOOKS[name][0], layer.grid.arrays[name]
+    title, values = _LOOKS[name][0], layer.fields[name]
     if values.ndim == 1:
         return {title: values}
     if name == "policy_variance":
@@ -104,17 +133,17 @@ def _components(name: str, layer: _Layer) -> dict[str, Array]:
 def _scale(name: str, layers: list[_Layer], title: str, ceiling: float) -> Scale:
     """One scale for all times, and for a density and its Gibbs law."""
     if name in _DENSITIES:
-        laws = np.hstack([layer.grid.arrays.get(law, []) for layer in layers for law in _DENSITIES])
+        laws = np.hstack([layer.fields.get(law, []) for layer in layers for law in _DENSITIES])
         top = laws.max() if laws.max() > 1e-300 else 1.0
         return Scale(np.clip(laws.min(), top / 10**_DECADES, top / 2), top, True)
     values = np.concatenate([_components(name, layer)[title][layer.counted] for layer in layers])
     low, high = values[np.isfinite(values)].min(), values[np.isfinite(values)].max()
-    if name in ("landscape", "value") and "landscape" in layers[0].grid.arrays:
-        wells = values[layers[0].grid.arrays["landscape"][layers[0].counted] <= ceiling]
+    if name in ("landscape", "value") and "landscape" in layers[0].fields:
+        wells = values[layers[0].fields["landscape"][layers[0].counted] <= ceiling]
         high = min(high, low + _HEADROOM * np.ptp(wells))
     elif name == "policy_variance":
         low, high = 0.0, max(high, 1.5 * low)
-    elif name == "policy_mean" and low < 0 < high and layers[0].grid.dim > 1:
+    elif name == "policy_mean" and low < 0 < high and len(layers[0].grid.points) > 1:
         low, high = min(low, -high), max(high, -low)
     # The error in a constant field must not be magnified into a pattern.
     least = (1e-9 if name in ("landscape", "value") else 0.05) * max(abs(low), abs(high)) or 1.0
@@ -122,16 +151,15 @@ def _scale(name: str, layers: list[_Layer], title: str, ceiling: float) -> Scale
     return Scale(low - slack, high + slack, name == "temperature" and bool(high > 100 * low))
 
 
-def _maps(name: str, layers: list[_Layer], frame: Frame) -> list[Map]:
+def _maps(name: str, layers: list[_Layer], frame: Frame, cmap: Colormap | None) -> list[Map]:
     return [
         Map(
             title if layer.subject.t is None else f"{title}, $t$ = {layer.subject.t:.3g}",
             layer.grid,
             _components(name, layer)[title],
-            _LOOKS[name][1],
+            colormaps[_LOOKS[name][1]] if cmap is None else cmap,
             _scale(name, layers, title, frame.ceiling),
             frame.box,
-            frame.focus,
             frame.normal,
             contours=name in ("landscape", "value", *_DENSITIES),  # they would clog a policy's fronts
         )
@@ -140,11 +168,22 @@ def _maps(name: str, layers: list[_Layer], frame: Frame) -> list[Map]:
     ]
 
 
-def _solid(panel: Map, name: str) -> Map:
-    """Isosurfaces about the wells."""
-    shares = (0.1, 0.22, 0.4) if name == "landscape" else (0.85, 0.55, 0.3)
-    listed = ", ".join(f"{level:.2g}" for level in panel.scale.at(np.array(shares)))
-    return replace(panel, title=f"{panel.title} = {listed}", isosurfaces=shares)
+def _solid(name: str, panel: Map, subject: Subject, grid: Grid, frame: Frame) -> Map:
+    """Isosurfaces about the wells, on the scale of a slice. All but the innermost are cut open there."""
+    shares = panel.scale.share(_layer(subject, grid, {name}, frame.box).fields[name])
+    half, surfaces = frame.box.copy(), []
+    half[frame.normal, 0 if frame.normal == 1 else 1] = frame.focus[frame.normal]  # the viewer is at −y
+    for share, box in zip(_ISOSURFACES[name], (frame.box, half, half), strict=True):
+        surface = grid.level_set(shares, share)
+        points, cells = surface.part(surface.touches(box))
+        surfaces.append(Grid(points.clip(box[:, :1], box[:, 1:]), cells))
+    levels = panel.scale.at(np.array(_ISOSURFACES[name]))
+    return panel._replace(
+        title=f"{panel.title} = {', '.join(f'{level:.2g}' for level in levels)}",
+        grid=Grid.joined(surfaces),
+        values=np.repeat(levels, [surface.points.shape[1] for surface in surfaces]),
+        solid=True,
+    )
 
 
 def _charts(name: str, layers: list[_Layer], frame: Frame) -> list[Chart]:
@@ -166,20 +205,14 @@ def _charts(name: str, layers: list[_Layer], frame: Frame) -> list[Chart]:
             )
             for index, layer in enumerate(layers)
         ]
-        if name in _DENSITIES and layers[0].subject.gibbs:
-            fields, title = layers[0].grid.arrays, "$ρ$ and its nearest Gibbs law"
+        if name in _DENSITIES and "nearest_gibbs" in layers[0].fields:
+            fields, title = layers[0].fields, r"$\rho$ and its nearest Gibbs law"
             curves = [
-                curve(layers[0], fields["density"], label="$ρ$"),
+                curve(layers[0], fields["density"], label=r"$\rho$"),
                 curve(layers[0], fields["nearest_gibbs"], label="Gibbs", style="--"),
             ]
             title += ", log scale" * (name == "nearest_gibbs")
-        if name == "density":
-            scale = Scale(0, 1.05 * scale.high)
-        elif scale.log:
-            scale = Scale(scale.low / 1.5, scale.high * 1.5, True)
-        else:
-            margin = 0.05 * (scale.high - scale.low)
-            scale = Scale(scale.low - margin, scale.high + margin)
+        scale = Scale(0, 1.05 * scale.high) if name == "density" else scale.padded()
         charts.append(Chart(title, curves, "$x$", Scale(*frame.box[0]), scale))
     return charts
 
@@ -198,8 +231,8 @@ def _distances(density: Density | None) -> Chart:
     label = f"{least:.3g}" if least > density.tol else f"below {density.tol:g}"
     curves = [
         Curve(betas, distances),
-        Curve(np.array([beta]), np.array([least]), f"{label} at $β$ = {beta:.3g}", "o"),
+        Curve(np.array([beta]), np.array([least]), rf"{label} at $\beta$ = {beta:.3g}", "o"),
     ]
     return Chart(
-        "TV distance to the Gibbs laws", curves, "$β$", Scale(betas[0], betas[-1], True), Scale(0, 1)
+        "TV distance to the Gibbs laws", curves, r"$\beta$", Scale(betas[0], betas[-1], True), Scale(0, 1)
     )

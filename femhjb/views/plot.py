@@ -1,14 +1,18 @@
-"""Pictures, in a file, a window or a notebook."""
+"""Pictures: in a file, a window or a notebook, or on the caller's axes."""
 
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from femhjb.density import Density
-from femhjb.output.panels import Picture
+from femhjb.errors import InputError
+from femhjb.problems.validation import quoted
 from femhjb.solution import Solution
-from femhjb.views.panels import compose
-from femhjb.views.subject import Subject, checked_path, subjects_of
+from femhjb.views.export import checked_path
+from femhjb.views.subject import Subject, subjects_of
 from femhjb.views.summary import density_title, solution_title
 
 __all__ = ["plot_density", "plot_solution"]
@@ -18,58 +22,74 @@ def plot_solution(
     solution: Solution,
     path: Any = None,
     *,
-    panels: Any = None,
-    bounds: Any = None,
-    title: str | None = None,
     t: Any = None,
     start: Any = None,
     density: bool = True,
+    **options: Any,
 ) -> Path | None:
-    """Write a ``.png``, ``.pdf`` or ``.svg`` file or, with no ``path``, open a pyvista window.
+    """Draw a solution. For ``path`` and the other ``options``, see `plot`.
 
-    In a notebook the picture appears inline instead.
+    Args:
+        t: On a finite horizon, a time or a list of times.
+        start: On a finite horizon, the point or density from which the density shown evolves.
+        density: Whether to include the density, if there is one. It may need a finer solve.
+    """
+    subjects = partial(subjects_of, solution, t, 5 if solution.problem.dim == 1 else 3, density, start)
+    return plot(subjects, solution_title(solution), path, **options)
+
+
+def plot_density(density: Density, path: Any = None, **options: Any) -> Path | None:
+    """Draw a density. For ``path`` and the ``options``, see `plot`."""
+    return plot(lambda: [Subject(None, density)], density_title(density), path, **options)
+
+
+def plot(
+    subjects: Callable[[], list[Subject]],
+    description: str,
+    path: Any,
+    *,
+    panels: Any = None,
+    bounds: Any = None,
+    title: str | None = None,
+    cmap: Any = None,
+    ax: Any = None,
+) -> Path | None:
+    """Write a ``.png``, ``.pdf`` or ``.svg`` file, draw on ``ax``, or else open a pyvista window.
+
+    In a notebook the picture appears inline instead of in a window. The ``subjects`` are computed only
+    once the destination is known to be good.
 
     Args:
         panels: The names of the panels, by default all. Temperature control has "landscape", "value",
             "temperature", "density", "nearest_gibbs" and "tv". Other problems have "value",
             "policy_mean", "policy_variance" and "density".
         bounds: A pair (low, high) for each coordinate. By default the part that matters is framed.
-        title: Plain text, by default a description of the problem.
-        t: On a finite horizon, a time or a list of times.
-        start: On a finite horizon, the point or density from which the density shown evolves.
-        density: Whether to include the density, if there is one. It may need a finer solve.
+        title: Plain text, by default the ``description``. On ``ax``, it replaces the panels' titles.
+        cmap: A colour map of matplotlib, or its name, for every 2D and 3D field.
+        ax: Axes of matplotlib, one for each panel.
     """
-    present = _presenter(path)
-    subjects = subjects_of(solution, t, 5 if solution.problem.dim == 1 else 3, density, start)
-    return present(
-        compose(subjects, solution_title(solution) if title is None else str(title), panels, bounds)
-    )
+    from matplotlib.axes import Axes
 
+    from femhjb.output import figure, screen
+    from femhjb.views.panels import compose
 
-def plot_density(
-    density: Density, path: Any = None, *, panels: Any = None, bounds: Any = None, title: str | None = None
-) -> Path | None:
-    """As `plot_solution`. A landscape adds "landscape", "nearest_gibbs" and "tv" to the panel "density"."""
-    present = _presenter(path)
-    return present(
-        compose(
-            [Subject(None, density)], density_title(density) if title is None else str(title), panels, bounds
-        )
-    )
-
-
-def _presenter(path: Any) -> Callable[[Picture], Path | None]:
-    """Refuse a bad destination before any work is done."""
-    from femhjb.output.figure import write_picture
-    from femhjb.output.screen import require_screen, show
-
-    if path is None:
-        require_screen()
-        return show
-    target = checked_path(path, (".png", ".pdf", ".svg"))
-
-    def write(picture: Picture) -> Path:
-        write_picture(target, picture)
-        return target
-
-    return write
+    present: Callable[..., None]
+    if ax is not None:
+        places, description = list(np.array(ax, object).flat), ""
+        if path is not None:
+            raise InputError(
+                f"Give ax or the path {quoted(path)}, not both. Save the axes with figure.savefig."
+            )
+        if not all(isinstance(place, Axes) for place in places):
+            raise InputError(f"ax must be matplotlib axes, as plt.subplots gives them, not {quoted(ax)}.")
+        present = partial(figure.draw_on, places)
+    elif path is not None:
+        present = partial(figure.write_picture, path := checked_path(path, (".png", ".pdf", ".svg")))
+    elif screen.in_notebook():
+        present = screen.show_inline
+    else:
+        screen.require_window()
+        present = screen.show_window
+    title = description if title is None else str(title)
+    present(compose(subjects(), title, panels, bounds, cmap, turning=present is screen.show_window))
+    return path

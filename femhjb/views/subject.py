@@ -1,11 +1,9 @@
 """The named fields of a solution or a density, which pictures and exports both draw on."""
 
 import logging
-import os
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
+from functools import cache, cached_property
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ import numpy as np
 from femhjb.arrays import Array
 from femhjb.density import Density, gibbs_density
 from femhjb.errors import ConvergenceError, InputError
+from femhjb.fem.mesh_files import in_space
 from femhjb.output.grid import Grid
 from femhjb.output.tessellation import Domain, tessellate
 from femhjb.problems.functions import Function
@@ -20,7 +19,7 @@ from femhjb.problems.temperature import TemperatureControl
 from femhjb.problems.validation import number, quoted
 from femhjb.solution import Solution
 
-__all__ = ["Subject", "checked_path", "subjects_of"]
+__all__ = ["Subject", "subjects_of"]
 
 _BLOCK = 20_000  # points at which a policy is held at once
 _DENSITY_DEGREE = 4
@@ -48,51 +47,54 @@ class Subject:
         return self.density.landscape if self.density else None
 
     @cached_property
-    def gibbs(self) -> Density | None:
+    def gibbs(self) -> Density:
         """The Gibbs law nearest to the density."""
-        if self.density is None or self.landscape is None:
-            return None
-        return gibbs_density(
-            self.landscape,
-            self.density.nearest_gibbs().beta,
-            tol=self.density.tol,
-            geometry=None if self.density.whole_space else self.density.law.geometry,
-        )
+        density = self.density
+        assert density and self.landscape
+        geometry = None if density.whole_space else density.law.geometry
+        return gibbs_density(self.landscape, density.nearest_gibbs().beta, tol=density.tol, geometry=geometry)
 
     def grid(self, box: Array | None = None, detail: float = 1.0) -> Grid:
         """A grid on which the fields look smooth. See `tessellate`."""
         density = self.density
         return tessellate(self.domain, (lambda x: density.log(x.T)) if density else None, box, detail)
 
-    def fields(self, points: Array, vectors: Callable[[Array], Array] | None = None) -> dict[str, Array]:
-        """Every field that applies. The gradient and the current are included if ``vectors`` shapes them."""
-        blocks = [
-            self._fields(block, vectors) for block in np.array_split(points.T, -(-points.shape[1] // _BLOCK))
+    @property
+    def names(self) -> list[str]:
+        """The fields that apply."""
+        return [
+            *["value", "temperature", "policy_mean", "policy_variance", "gradient"] * bool(self.solution),
+            *["landscape"] * bool(self.landscape),
+            *["log_density", "density", "current"] * bool(self.density),
+            *["nearest_gibbs"] * bool(self.density and self.landscape),
         ]
-        return {name: np.concatenate([block[name] for block in blocks], axis=-1) for name in blocks[0]}
 
-    def _fields(self, points: Array, vectors: Callable[[Array], Array] | None) -> dict[str, Array]:
-        fields = {}
-        if solution := self.solution:
-            policy = solution.policy(points, self.t)
-            fields["value"] = solution.value(points, self.t)
-            fields["temperature"] = solution.temperature(points, self.t)
-            fields["policy_mean"] = policy.mean.T
-            fields["policy_variance"] = (
-                policy.variance.reshape(-1, 4).T if policy.controls == 2 else policy.variance
-            )
-            if vectors:
-                fields["gradient"] = vectors(solution.gradient(points, self.t).T)
-        if self.landscape:
-            fields["landscape"] = self.landscape(points.T)
-        if self.density:
-            fields["log_density"] = self.density.log(points)
-            fields["density"] = np.exp(fields["log_density"])
-            if vectors:
-                fields["current"] = vectors(self.density.current(points).T)
-        if self.gibbs:
-            fields["nearest_gibbs"] = self.gibbs(points)
-        return fields
+    def fields(self, points: Array, names: Collection[str]) -> dict[str, Array]:
+        """Those of the named fields that apply. Vectors have three components."""
+        names, blocks = [name for name in self.names if name in names], []
+        for block in np.array_split(points.T, -(-points.shape[1] // _BLOCK)):
+            recipes = self._recipes(block)
+            blocks.append({name: recipes[name]() for name in names})
+        return {name: np.concatenate([block[name] for block in blocks], axis=-1) for name in names}
+
+    def _recipes(self: Any, points: Array) -> dict[str, Callable[[], Array]]:
+        """How to compute each field at points ``(n, dim)``."""
+        solution, density, t = self.solution, self.density, self.t
+        policy, logs = cache(lambda: solution.policy(points, t)), cache(lambda: density.log(points))
+        return {
+            "value": lambda: solution.value(points, t),
+            "temperature": lambda: solution.temperature(points, t),
+            "policy_mean": lambda: policy().mean.T,
+            "policy_variance": lambda: (
+                policy().variance.reshape(-1, 4).T if policy().mean.ndim > 1 else policy().variance
+            ),
+            "gradient": lambda: in_space(solution.gradient(points, t).T),
+            "landscape": lambda: self.landscape(points.T),
+            "log_density": logs,
+            "density": lambda: np.exp(logs()),
+            "current": lambda: in_space(density.current(points).T),
+            "nearest_gibbs": lambda: self.gibbs(points),
+        }
 
 
 def subjects_of(solution: Solution, t: Any, count: int, density: bool, start: Any) -> list[Subject]:
@@ -117,15 +119,6 @@ def subjects_of(solution: Solution, t: Any, count: int, density: bool, start: An
         raise InputError(f"t must be a time or a list of times, not {quoted(t)}.")
     densities = solution.evolve(start, times) if density and start is not None else [None] * len(times)
     return [Subject(solution, law, time) for law, time in zip(densities, times, strict=True)]
-
-
-def checked_path(path: Any, suffixes: Collection[str]) -> Path:
-    if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in suffixes:
-        shown = os.fspath(path) if isinstance(path, os.PathLike) else path
-        raise InputError(
-            f"path must be the name of a file that ends in {' or '.join(suffixes)}, not {quoted(shown)}."
-        )
-    return Path(os.path.expanduser(path))
 
 
 def _stationary_density(solution: Solution) -> Density | None:
