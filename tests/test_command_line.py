@@ -59,7 +59,8 @@ def test_solve_writes_a_folder_that_plot_reads(run):
     assert summary["nearest_gibbs"]["tv"] == pytest.approx(
         solution.stationary_density().nearest_gibbs().tv, abs=1e-4
     )
-    assert run("plot run -o again.png")[0] == 0
+    assert run("plot run --panels value tv --cmap gray -o again.png")[:2] == (0, "wrote again.png\n")
+    assert "no panel 'heat'" in run("plot run --panels heat -o again.png")[2]
     assert Path("again.png").read_bytes()[:4] == Path("run/solution.png").read_bytes()[:4] == PNG
 
 

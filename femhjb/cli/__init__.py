@@ -16,7 +16,10 @@ def main(argv: Sequence[str] | None = None) -> int:
     try:
         arguments = parse(sys.argv[1:] if argv is None else argv)
         report = arguments.run(arguments)
-        text = json.dumps(as_plain(report.data), indent=2) if arguments.json else report.text
+        files = list(map(str, report.files))
+        text = "\n".join([*report.lines, *(f"wrote {file}" for file in files)])
+        if arguments.json:
+            text = json.dumps(as_plain(report.data | {"files": files}), indent=2)
         encoding = sys.stdout.encoding or "utf-8"
         print(text.encode(encoding, "backslashreplace").decode(encoding))
     except InputError as error:

@@ -5,11 +5,9 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 import femhjb
 from femhjb.atomic import replacing
-from femhjb.cli.inputs import make_folder, problem_from
+from femhjb.cli.inputs import covering, make_folder, problem_from
 from femhjb.cli.report import Report, shown
 from femhjb.errors import InputError
 from femhjb.fem.geometry import Geometry
@@ -27,33 +25,26 @@ def solve(arguments: Namespace) -> Report:
     betas = [number("--beta", beta, positive=True) for beta in arguments.beta]
     if betas and not isinstance(problem, femhjb.TemperatureControl):
         raise InputError("--beta compares with the Gibbs laws of a landscape, and this problem has none.")
-    if points := arguments.at:
-        if any(len(point) != problem.dim for point in points):
-            raise InputError(f"--at takes one point of {problem.dim} coordinates. Repeat it for more points.")
-        if "mesh" not in options and "radius" not in options and "center" not in options:
-            options["radius"] = float(np.linalg.norm(points, axis=1).max()) or None
+    options = covering("--at", arguments.at, problem.dim, options)
     make_folder(arguments.output)
     solution = femhjb.solve(problem, **options)
-    data = _summary(solution, points, betas)
-    data["files"] = (
-        [str(file) for file in _write(solution, data, arguments.output)] if arguments.output else []
-    )
-
+    data = _summary(solution, arguments.at, betas)
     lines = [f"v{shown(row['point'])} = {shown(row['value'])}, mean control {shown(row['mean_control'])}"
              for row in data["values"]]  # fmt: skip
     if nearest := data["nearest_gibbs"]:
         lines.append(f"nearest Gibbs law: beta {nearest['beta']:.4g}, TV distance {shown(nearest['tv'])}")
         lines += [f"TV distance at beta {row['beta']:g}: {shown(row['tv'])}" for row in data["tv_to_gibbs"]]
         lines.append(f"stationary mean of the landscape: {shown(data['mean_landscape'])}")
-    return Report(data, "\n".join([repr(solution), *lines, *(f"wrote {file}" for file in data["files"])]))
+    files = _write(solution, data, arguments.output) if arguments.output else []
+    return Report(data, [repr(solution), *lines], files)
 
 
 def plot(arguments: Namespace) -> Report:
     """Show a saved solution in a window, or write its picture."""
     path = arguments.solution
-    femhjb.load(path / _SAVED if path.is_dir() else path).plot(arguments.output)
-    files = [str(arguments.output)] if arguments.output else []
-    return Report({"files": files}, "\n".join(f"wrote {file}" for file in files))
+    solution = femhjb.load(path / _SAVED if path.is_dir() else path)
+    file = solution.plot(arguments.output, panels=arguments.panels, cmap=arguments.cmap)
+    return Report({}, [], [file] if file else [])
 
 
 def mesh(arguments: Namespace) -> Report:
@@ -74,13 +65,9 @@ def mesh(arguments: Namespace) -> Report:
         "vertices": int(result.nvertices),
         "cells": geometry.cells,
         "measure": float(geometry.volumes.sum()),
-        "files": [str(arguments.output)] if arguments.output else [],
     }
     text = "{dim}D mesh of {vertices:,} vertices and {cells:,} cells, of measure {measure:.6g}".format(**data)
-    if arguments.output:
-        femhjb.write_mesh(result, arguments.output)
-        text += f"\nwrote {arguments.output}"
-    return Report(data, text)
+    return Report(data, [text], [femhjb.write_mesh(result, arguments.output)] if arguments.output else [])
 
 
 def _summary(solution: femhjb.Solution, points: Any, betas: list[float]) -> dict[str, Any]:
@@ -101,9 +88,8 @@ def _summary(solution: femhjb.Solution, points: Any, betas: list[float]) -> dict
     }
     if isinstance(problem, femhjb.TemperatureControl):
         density = solution.stationary_density()
-        nearest = density.nearest_gibbs()
         data |= {
-            "nearest_gibbs": {"beta": nearest.beta, "tv": nearest.tv},
+            "nearest_gibbs": density.nearest_gibbs()._asdict(),
             "tv_to_gibbs": [{"beta": beta, "tv": density.tv_to_gibbs(beta)} for beta in betas],
             "mean_landscape": density.expectation(problem.landscape),
             "density_error": density.error,

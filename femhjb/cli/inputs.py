@@ -1,8 +1,9 @@
 """From the words of a command to a problem, and to a folder for the results."""
 
+import math
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +19,7 @@ from femhjb.problems.files import (
 )
 from femhjb.problems.validation import named_parameters, suggestion
 
-__all__ = ["SWEEPABLE", "make_folder", "problem_from"]
+__all__ = ["SWEEPABLE", "covering", "make_folder", "problem_from"]
 
 SWEEPABLE = ("exploration", "discount", "horizon", "temperature_range")
 
@@ -45,6 +46,18 @@ def problem_from(arguments: Mapping[str, Any]) -> ProblemFile:
         if name not in words:
             raise InputError(f"No formula uses the parameter {name!r}.{suggestion(name, words)}")
     return from_table(table)
+
+
+def covering(
+    flag: str, points: Sequence[Sequence[float]], dim: int, options: dict[str, Any]
+) -> dict[str, Any]:
+    """The options of a solve, with a radius that reaches the points unless they say where to solve."""
+    for point in points:
+        if len(point) != dim or not all(map(math.isfinite, point)):
+            raise InputError(f"{flag} takes one point of {dim} coordinates, each finite, not {point}.")
+    if options.keys() & {"mesh", "radius", "center"}:
+        return options
+    return options | {"radius": max((math.hypot(*point) for point in points), default=0) or None}
 
 
 def make_folder(folder: Path | None) -> None:

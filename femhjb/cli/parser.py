@@ -28,7 +28,7 @@ _ANNEAL = """\
   femhjb anneal three_hole --start 0 1.5 --schedule optimal constant --beta 0.4 --output race/"""
 _PLOT = """\
   femhjb plot run/
-  femhjb plot run/solution.npz --output figure.png"""
+  femhjb plot run/solution.npz --panels temperature density --output figure.pdf"""
 _MESH = """\
   femhjb mesh --dim 2 --radius 3 --cell-size 0.5 --output disc.msh
   femhjb mesh part.inp --output part.vtu"""
@@ -50,7 +50,7 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
     parser.add_argument("--version", action="version", version=f"femhjb {__version__}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
 
-    def command(run: Callable[..., Any], examples: str) -> argparse.ArgumentParser:
+    def command(run: Callable[..., Any], examples: str, target: str, written: str) -> argparse.ArgumentParser:
         summary = run.__doc__ or ""
         sub = subparsers.add_parser(
             run.__name__,
@@ -61,14 +61,16 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
             allow_abbrev=False,
         )
         sub.add_argument("--json", action="store_true", help="print one JSON object and nothing else")
+        sub.add_argument("-o", "--output", type=_path, metavar=target, help=f"write {written}")
         sub.set_defaults(run=run, command=sub)
         return sub
 
-    _add_solve(command(commands.solve, _SOLVE))
-    _add_sweep(command(studies.sweep, _SWEEP))
-    _add_anneal(command(studies.anneal, _ANNEAL))
-    _add_plot(command(commands.plot, _PLOT))
-    _add_mesh(command(commands.mesh, _MESH))
+    _add_solve(command(commands.solve, _SOLVE, "FOLDER", ".npz, VTU, PNG and summary.json there"))
+    resumed = "sweep.csv and sweep.png there, and resume from it if a sweep was broken off"
+    _add_problem(command(studies.sweep, _SWEEP, "FOLDER", resumed), swept=True)
+    _add_anneal(command(studies.anneal, _ANNEAL, "FOLDER", "anneal.csv and anneal.png there"))
+    _add_plot(command(commands.plot, _PLOT, "FILE", "a .png, .pdf or .svg file, and open no window"))
+    _add_mesh(command(commands.mesh, _MESH, "FILE", ".msh, .vtu, .vtk, .xdmf, .inp or .mesh"))
     # A leading space keeps argparse from taking -x^2 or -1e-3 for an option.
     words = [f" {word}" if re.match(r"-(?!-|[ho]$)", word) else word for word in argv]
     arguments, unknown = parser.parse_known_args(words)
@@ -135,33 +137,21 @@ def _add_problem(parser: argparse.ArgumentParser, swept: bool = False) -> None:
 def _add_solve(parser: argparse.ArgumentParser) -> None:
     _add_problem(parser)
     add = parser.add_argument
-    add("-o", "--output", type=_path, metavar="FOLDER", help="write .npz, VTU, PNG and summary.json there")
     add("--beta", type=float, nargs="+", default=[], help="report the TV distance to these Gibbs laws")
     add(
         "--at",
         type=float,
         nargs="+",
         action="append",
+        default=[],
         metavar="X",
         help="report the value and the mean control at this point (the centre); repeat it for more",
-    )
-
-
-def _add_sweep(parser: argparse.ArgumentParser) -> None:
-    _add_problem(parser, swept=True)
-    parser.add_argument(
-        "-o",
-        "--output",
-        type=_path,
-        metavar="FOLDER",
-        help="write sweep.csv and sweep.png there, and resume from it if a sweep was broken off",
     )
 
 
 def _add_anneal(parser: argparse.ArgumentParser) -> None:
     _add_problem(parser)
     add = parser.add_argument
-    add("-o", "--output", type=_path, metavar="FOLDER", help="write anneal.csv and anneal.png there")
     add("--start", type=float, nargs="+", required=True, metavar="X", help="the point where paths start")
     add(
         "--schedule",
@@ -180,8 +170,10 @@ def _add_anneal(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_plot(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("solution", type=_path, help="a saved solution, or the folder that solve wrote")
-    parser.add_argument("-o", "--output", type=_path, metavar="FILE", help="write a picture; open no window")
+    add = parser.add_argument
+    add("solution", type=_path, help="a saved solution, or the folder that solve wrote")
+    add("--panels", nargs="+", metavar="NAME", help="such as value, temperature, density or tv (all)")
+    add("--cmap", metavar="NAME", help="a colour map of matplotlib, for every field")
 
 
 def _add_mesh(parser: argparse.ArgumentParser) -> None:
@@ -190,4 +182,3 @@ def _add_mesh(parser: argparse.ArgumentParser) -> None:
     add("--dim", type=int, help="of the ball (2)")
     add("--radius", type=float, help="of the ball (1)")
     add("--cell-size", type=float, help="of the ball's cells (a quarter of the radius)")
-    add("-o", "--output", type=_path, metavar="FILE", help="write .msh, .vtu, .vtk, .xdmf, .inp or .mesh")

@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 import femhjb
-from femhjb.cli.inputs import SWEEPABLE, make_folder, problem_from
+from femhjb.cli.inputs import SWEEPABLE, covering, make_folder, problem_from
 from femhjb.cli.report import Report, aligned, shown
 from femhjb.errors import InputError
 from femhjb.output.tables import write_csv
-from femhjb.problems.validation import number
 
 __all__ = ["SCHEDULES", "anneal", "sweep"]
 
@@ -44,11 +43,8 @@ def sweep(arguments: Namespace) -> Report:
     files = _write(folder, "sweep", rows, *_sweep_lines(rows, swept))
     failures = [row["failure"] for row in rows if row["failure"]]
     table = aligned([row | {"failure": row["failure"] and "failed"} for row in rows])
-    return Report(
-        {"rows": rows, "files": files},
-        "\n".join([table, *(f"wrote {file}" for file in files)]),
-        f"{len(failures)} of {len(rows)} rows failed. The first: {failures[0]}" if failures else None,
-    )
+    failure = f"{len(failures)} of {len(rows)} rows failed. The first: {failures[0]}" if failures else None
+    return Report({"rows": rows}, table, files, failure)
 
 
 def anneal(arguments: Namespace) -> Report:
@@ -56,11 +52,7 @@ def anneal(arguments: Namespace) -> Report:
     problem, options = problem_from(vars(arguments))
     if not isinstance(problem, femhjb.TemperatureControl):
         raise InputError("anneal needs a landscape, and this is a general control problem.")
-    start = [number("--start", x) for x in arguments.start]
-    if len(start) != problem.dim:
-        raise InputError(f"--start takes one point of {problem.dim} coordinates, not {shown(start)}.")
-    if not options.keys() & {"mesh", "radius", "center"}:
-        options["radius"] = float(np.linalg.norm(start)) or None
+    options = covering("--start", [arguments.start], problem.dim, options)
     beta = problem.temperature_range[1] if arguments.beta is None else arguments.beta
     schedules: dict[str, Callable[[], Any]] = {
         "optimal": lambda: femhjb.solve(problem, **options),
@@ -71,7 +63,7 @@ def anneal(arguments: Namespace) -> Report:
     make_folder(arguments.output)
     settings = {key: vars(arguments)[key] for key in ("steps", "step_size", "paths", "seed")}
     runs = {
-        name: femhjb.anneal(problem.landscape, [start], schedules[name](), **settings)
+        name: femhjb.anneal(problem.landscape, [arguments.start], schedules[name](), **settings)
         for name in dict.fromkeys(arguments.schedule)
     }
     results = [
@@ -92,9 +84,7 @@ def anneal(arguments: Namespace) -> Report:
     ]
     lines: _Lines = {name: list(enumerate(values, 1)) for name, values in means.items()}
     files = _write(arguments.output, "anneal", rows, "step", {"mean_landscape": lines})
-    return Report(
-        {"runs": results, "files": files}, "\n".join([aligned(results), *(f"wrote {file}" for file in files)])
-    )
+    return Report({"runs": results}, aligned(results), files)
 
 
 def _sweep_lines(rows: list[dict[str, Any]], swept: dict[str, list[Any]]) -> tuple[str, dict[str, _Lines]]:
@@ -116,7 +106,7 @@ def _sweep_lines(rows: list[dict[str, Any]], swept: dict[str, list[Any]]) -> tup
 
 def _write(
     folder: Path | None, name: str, rows: list[dict[str, Any]], variable: str, charts: dict[str, _Lines]
-) -> list[str]:
+) -> list[Path]:
     """Write the table and, if there is anything to draw, the picture. Returns their paths."""
     if folder is None:
         return []
@@ -127,4 +117,4 @@ def _write(
     if charts:
         files.append(folder / f"{name}.png")
         write_charts(files[1], variable, charts)
-    return list(map(str, files))
+    return files
