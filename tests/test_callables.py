@@ -167,6 +167,8 @@ def test_a_staircase_is_not_given_the_slope_zero(function):
 def test_true_plateaus_have_the_slope_zero():
     gradient = read(lambda x: np.clip(x, -1, 1) + (x > 1.5)).with_gradient(POINTS[:1])[1][0]
     assert_allclose(gradient, abs(x) < 1, atol=1e-10)
+    gradient = read(lambda x: np.tanh(10 * x)).with_gradient(POINTS[:1])[1][0]
+    assert_allclose(gradient, 10 / np.cosh(10 * x) ** 2, atol=1e-8)
 
 
 @pytest.mark.parametrize(

@@ -110,7 +110,8 @@ def is_staircase(function: Callable[[Array], Array], points: Array, values: Arra
     low, high = points[:, level[[values[level].argmin(), values[level].argmax()]]].T
     line = np.linspace(low, high, 32, axis=1)
     heights = function(line)
-    return np.unique(heights[~differences(function, line, heights)[0].any(axis=0)]).size > 6
+    treads = np.sort(heights[~differences(function, line, heights)[0].any(axis=0)])
+    return np.count_nonzero(np.diff(treads) > 1e-3 * np.ptp(values[level])) > 5
 
 
 def _first_step(lines: _Lines) -> float:
