@@ -120,3 +120,10 @@ def test_extreme_temperatures():
 def test_bad_arguments_are_refused(options):
     with pytest.raises(InputError, match=next(iter(options))):
         gibbs("x**2", **{"beta": 1} | options)
+
+
+@pytest.mark.parametrize(
+    "condition", ["0 < x < inf", "not -inf < x <= 0", " + ".join(["x"] * 900) + " > 0"], ids=range(3)
+)
+def test_a_region_may_be_unbounded_or_long(condition):
+    assert gibbs("x^2", 1).probability(condition) == pytest.approx(0.5, abs=1e-6)

@@ -1,7 +1,7 @@
 """Parts of a condition's region that are small or thin enough to lie between the samples."""
 
-import ast
-from itertools import combinations, pairwise
+from dataclasses import replace
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -9,14 +9,15 @@ import numpy as np
 from femhjb.arrays import Array
 from femhjb.density.mass import HUGE
 from femhjb.fem.leaves import Leaves, inset, jumps
-from femhjb.problems.formulas.text import parse
-from femhjb.problems.functions import Function, as_function
-from femhjb.problems.validation import COORDINATES
+from femhjb.problems.formulas.formula import Formula
+from femhjb.problems.formulas.graph import Term, ancestors
+from femhjb.problems.functions import Function
 
 __all__ = ["Comparisons", "finely"]
 
 _SLACK = 1e-9  # a surface this near a leaf's boundary lies on it
 _UNSEEN_SHARE = 0.03  # of a leaf: about the most that fits between its samples
+_EITHER = True, True
 
 
 def finely(leaves: Leaves, tol: float) -> Leaves:
@@ -28,13 +29,9 @@ class Comparisons:
     """A formula's comparisons. The *margin* of one is the difference of its sides, positive if it holds."""
 
     def __init__(self, function: Function) -> None:
-        text = function.source if isinstance(function.source, str) else "0"
-        self._tree, _ = parse(text, COORDINATES[: function.dim], function.parameters)
-        self._margins = {
-            text: as_function(text, name="condition", dim=function.dim)
-            for node in ast.walk(self._tree)
-            for text in _margins(node)
-        }
+        formula = function.evaluator
+        self._root, margins = (formula.root, formula.margins()) if isinstance(formula, Formula) else (0.0, {})
+        self._margins = {node: replace(function, evaluator=margin) for node, margin in margins.items()}
 
     def unseen_mass(self, leaves: Leaves) -> Array:
         """About how much of the region may lie between the samples of each leaf, whose first field is ln p.
@@ -43,12 +40,12 @@ class Comparisons:
         """
         if not self._margins:
             return np.zeros(len(leaves))
-        blind, outcomes = np.zeros(len(leaves), bool), {}
+        blind, outcomes = np.zeros(len(leaves), bool), dict[Term, tuple[Any, Any]]()
         surfaces: list[tuple[Array, Array]] = []
-        for text, function in self._margins.items():
+        for node, function in self._margins.items():
             margin, crossed, bent = _inspect(function, leaves)
             holds = margin.mean(axis=0) > 0
-            outcomes[text] = holds | crossed | bent, ~holds | crossed | bent
+            outcomes[node] = holds | crossed | bent, ~holds | crossed | bent
             blind |= bent
             margin *= np.where(holds, 1, -1)
             for other, _ in surfaces:  # two comparisons may share one surface
@@ -62,21 +59,9 @@ class Comparisons:
             codes = np.where(crossed[many], 2 * codes + (margin[:, many] > 0), codes)
         shown = 1 + np.count_nonzero(np.diff(np.sort(codes, axis=0), axis=0), axis=0)
         blind[many] |= np.log2(shown) < count[many]
-        true, false = _outcomes(self._tree, outcomes)
+        true, false = _outcomes(self._root, outcomes)
         shares = np.where(blind, _UNSEEN_SHARE, (count > 1) * _UNSEEN_SHARE / 10)  # lines may miss a corner
         return (true & false) * shares * _masses(leaves)
-
-
-def _margins(node: ast.AST) -> list[str]:
-    if not isinstance(node, ast.Compare):
-        return []
-    return [
-        ast.unparse(
-            ast.BinOp(a, ast.Sub(), b) if isinstance(sign, ast.Gt | ast.GtE) else ast.BinOp(b, ast.Sub(), a)
-        )
-        for sign, (a, b) in zip(node.ops, pairwise([node.left, *node.comparators]), strict=True)
-        if not isinstance(sign, ast.Eq | ast.NotEq)
-    ]
 
 
 def _inspect(function: Function, leaves: Leaves) -> tuple[Array, Array, Array]:
@@ -105,19 +90,17 @@ def _bulges(margin: Function, leaves: Leaves) -> Array:
     return (changes > 1).any(axis=0)
 
 
-def _outcomes(node: ast.AST, known: dict[str, tuple[Array, Array]]) -> tuple[Any, Any]:
-    """On which leaves a condition may be true, and on which false, given the same for each margin."""
-    match node:
-        case ast.Compare(ops=signs) if len(texts := _margins(node)) == len(signs):
-            parts, every = [known[text] for text in texts], True
-        case ast.BoolOp(op=word, values=values):
-            parts, every = [_outcomes(value, known) for value in values], isinstance(word, ast.And)
-        case ast.UnaryOp(op=ast.Not() | ast.Invert(), operand=operand):
-            return _outcomes(operand, known)[::-1]
-        case _:
-            return True, True
-    true, false = (np.broadcast_arrays(*part) for part in zip(*parts, strict=True))
-    return (np.all(true, 0), np.any(false, 0)) if every else (np.any(true, 0), np.all(false, 0))
+def _outcomes(root: Term, known: dict[Term, tuple[Any, Any]]) -> tuple[Any, Any]:
+    """On which leaves a condition may be true, and on which false, given the same for each inequality."""
+    for node in ancestors([root]):
+        match node.name, *(known.get(argument, _EITHER) for argument in node.arguments):
+            case "logical_not", (true, false):
+                known[node] = false, true
+            case "logical_and", (true, false), (other_true, other_false):
+                known[node] = true & other_true, false | other_false
+            case "logical_or", (true, false), (other_true, other_false):
+                known[node] = true | other_true, false & other_false
+    return known.get(root, _EITHER)
 
 
 def _masses(leaves: Leaves) -> Array:

@@ -11,10 +11,12 @@ from femhjb.arrays import Array
 from femhjb.errors import InputError
 from femhjb.problems.callables import Callback, as_callback, probes
 from femhjb.problems.differences import differences
-from femhjb.problems.formulas.formula import Formula, sympy_as_text
+from femhjb.problems.formulas.formula import Expression, Formula, sympy_as_text
 from femhjb.problems.validation import COORDINATES, described, integer, named_parameters, number, quoted
 
 __all__ = ["Function", "as_function", "require_finite"]
+
+Evaluator = Expression | Callback
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,40 +29,35 @@ class Function:
     parameters: dict[str, float]
     gradient_source: Any
     """The gradient that the user gave: None, a callable, or a list of sources."""
-    _evaluator: Formula | Callback = field(repr=False)
-    _gradient: tuple[Formula | Callback, ...] = field(repr=False)
+    evaluator: Evaluator = field(repr=False)
+    _gradient: tuple[Evaluator, ...] = field(repr=False)
 
     @property
     def variables(self) -> frozenset[str]:
         """The names of the variables that it uses."""
-        return frozenset(self._evaluator.variables)
+        return frozenset(self.evaluator.variables)
 
     def __call__(self, points: Array, **extra: Any) -> Array:
         """A new array, of the shape that ``points[0]`` and the ``extra`` variables have in common."""
         values = {name: np.asarray(value, float) for name, value in extra.items() if value is not None}
         values.update(zip(COORDINATES, np.asarray(points, float), strict=False))
         shape = np.broadcast(*values.values()).shape
-        result = self._evaluator(values)
-        if (
-            isinstance(result, np.ndarray)
-            and result.shape == shape
-            and all(result is not v for v in values.values())
-        ):
-            return result
-        return np.full(shape, result)
+        result = self.evaluator(values)
+        fresh = isinstance(result, np.ndarray) and all(result is not given for given in values.values())
+        return result if fresh and result.shape == shape else np.full(shape, result)
 
     def with_gradient(self, points: Array) -> tuple[Array, Array]:
         """The value ``(...)`` and the gradient ``(dim, ...)`` of a function of the coordinates alone."""
         flat = _flattened(points)
-        if self._gradient and isinstance(self._evaluator, Callback):
+        if self._gradient and isinstance(self.evaluator, Callback):
             value, gradient = self(flat), self._given_gradient(flat)
         else:
-            value, gradient = self._evaluator.with_gradient(flat)
+            value, gradient = self.evaluator.with_gradient(flat)
         return value.reshape(np.shape(points)[1:]), gradient.reshape(np.shape(points))
 
     def switches(self, points: Array) -> Array:
         """Truth values ``(m, ...)``, one of which changes across each kink or jump of a formula in space."""
-        rows = self._evaluator.switches(_flattened(points))
+        rows = self.evaluator.switches(_flattened(points))
         return rows.reshape(len(rows), *np.shape(points)[1:])
 
     def _given_gradient(self, points: Array) -> Array:
@@ -140,7 +137,7 @@ def _plain(source: Any, name: str) -> Any:
 
 def _evaluator(
     source: Any, name: str, dim: int | None, extra: tuple[str, ...], parameters: dict[str, float]
-) -> Formula | Callback:
+) -> Evaluator:
     if callable(source):
         return as_callback(source, name, dim, tuple(extra), parameters)
     try:
@@ -149,9 +146,7 @@ def _evaluator(
         raise InputError(f"Cannot read {name} {quoted(source)}: {error}") from None
 
 
-def _gradient(
-    gradient: Any, dim: int, parameters: dict[str, float]
-) -> tuple[Any, tuple[Formula | Callback, ...]]:
+def _gradient(gradient: Any, dim: int, parameters: dict[str, float]) -> tuple[Any, tuple[Evaluator, ...]]:
     """A given gradient as plain data, and its evaluators: one for all components, or one for each."""
     if callable(sympy_as_text(gradient)):
         return gradient, (as_callback(gradient, "gradient", dim, (), parameters, width=dim),)

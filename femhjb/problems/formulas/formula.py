@@ -13,7 +13,7 @@ from femhjb.problems.formulas.operations import OPERATIONS
 from femhjb.problems.formulas.text import parse
 from femhjb.problems.validation import COORDINATES
 
-__all__ = ["Formula", "sympy_as_text"]
+__all__ = ["Expression", "Formula", "sympy_as_text"]
 
 _BLOCK = 8192  # points at a time, so that intermediate results stay in the cache
 
@@ -27,18 +27,12 @@ def sympy_as_text(source: Any) -> Any:
     return str(source.xreplace(longer | {sympy.E: sympy.Symbol("math.e")}))  # E may name a parameter
 
 
-class Formula:
-    """A parsed formula. Raises ``InputError`` with the cause if the text is not one."""
+class Expression:
+    """The term ``root`` of a graph, as a function of the ``variables``."""
 
-    def __init__(self, text: str, variables: tuple[str, ...], parameters: Mapping[str, float]) -> None:
-        self._arguments = text, variables, parameters
-        tree, self.variables = parse(text, variables, parameters)
-        self._graph = Graph()
-        self._root = self._graph.read(tree, {name: self._graph.node(name) for name in variables})
-        self._value = _Program([self._root])
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Formula, self._arguments
+    def __init__(self, graph: Graph, root: Term, variables: frozenset[str]) -> None:
+        self._graph, self.root, self.variables = graph, root, variables
+        self._value = _Program([root])
 
     def __call__(self, values: Mapping[str, Array]) -> Array:
         """The value for arrays of the variables. It is broadcast only as far as the formula demands."""
@@ -56,26 +50,46 @@ class Formula:
         """The side ``(m, n)`` of each kink or jump on which the points ``(dim, n)`` lie."""
         return self._switches.at(points, len(self._switches.outputs)) != 0
 
+    def margins(self) -> dict[Node, "Expression"]:
+        """For each inequality in it, the difference of the sides that is positive where it holds."""
+        return {
+            node: Expression(self._graph, self._graph.rule("b - a", node.arguments), self.variables)
+            for node in ancestors([self.root])
+            if node.name in ("less", "less_equal")
+        }
+
     @functools.cached_property
     def _gradient(self) -> "_Program":
-        return _Program(_differentiate(self._root))
+        return _Program(_differentiate(self.root))
 
     @functools.cached_property
     def _careful_gradient(self) -> "_Program":
         """Takes 0·∞ for 0 in the chain rule, as at the tip of sqrt(x² + y²)."""
-        return _Program(_differentiate(self._root), lambda a, b: np.where((a == 0) | (b == 0), 0.0, a * b))
+        return _Program(_differentiate(self.root), lambda a, b: np.where((a == 0) | (b == 0), 0.0, a * b))
 
     @functools.cached_property
     def _switches(self) -> "_Program":
         spatial: set[Node] = set()
         conditions = []
-        for node in ancestors([self._root]):
+        for node in ancestors([self.root]):
             inputs = [a for a in node.arguments if isinstance(a, Node)]
             if node.name in COORDINATES or (inputs and spatial.issuperset(inputs)):
                 spatial.add(node)
                 if inputs and (rule := OPERATIONS[node.name].switch):
                     conditions.append(self._graph.rule(rule, node.arguments, node))
         return _Program([term for term in dict.fromkeys(conditions) if isinstance(term, Node)])
+
+
+class Formula(Expression):
+    """A parsed formula. Raises ``InputError`` with the cause if the text is not one."""
+
+    def __init__(self, text: str, variables: tuple[str, ...], parameters: Mapping[str, float]) -> None:
+        self._arguments = text, variables, parameters
+        graph, (tree, named) = Graph(), parse(text, variables, parameters)
+        super().__init__(graph, graph.read(tree, {name: graph.node(name) for name in variables}), named)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Formula, self._arguments
 
 
 class _Program:

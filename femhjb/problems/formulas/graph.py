@@ -98,12 +98,9 @@ class Graph:
     def _simplified(self, name: str, arguments: tuple[Term, ...]) -> Term:
         call: tuple[Any, ...] = (name, *arguments)
         match call:
-            case (
-                ("multiply", 1, a)
-                | ("multiply" | "divide", a, 1)
-                | ("add", 0, a)
-                | ("add" | "subtract", a, 0)
-            ):
+            case ("multiply", 1, a) | ("multiply" | "divide", a, 1):
+                return a
+            case ("add", 0, a) | ("add" | "subtract", a, 0):
                 return a
             case "multiply", Node() as a, float(b):
                 return self._simplified(name, (b, a))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
+from scipy.special import erf, erfc
 
 from femhjb.arrays import Array
 
@@ -23,15 +24,6 @@ class Operation(NamedTuple):
 
 def _condition(test: np.ufunc, switch: str | None = None) -> Operation:
     return Operation(lambda *arguments: test(*arguments).astype(float), ("0",) * test.nin, switch)
-
-
-def _special(name: str) -> Callable[[Array], Array]:
-    def evaluate(a: Array) -> Array:
-        from scipy import special
-
-        return getattr(special, name)(a)
-
-    return evaluate
 
 
 def _log_cosh(a: Array) -> Array:
@@ -77,8 +69,8 @@ OPERATIONS = CONDITIONS | {
     "asinh": Operation(np.arcsinh, ("1/sqrt(a**2 + 1)",)),
     "acosh": Operation(np.arccosh, ("1/sqrt(a**2 - 1)",)),
     "atanh": Operation(np.arctanh, ("1/(1 - a**2)",)),
-    "erf": Operation(_special("erf"), ("2/sqrt(pi) * exp(-a**2)",)),
-    "erfc": Operation(_special("erfc"), ("-2/sqrt(pi) * exp(-a**2)",)),
+    "erf": Operation(erf, ("2/sqrt(pi) * exp(-a**2)",)),
+    "erfc": Operation(erfc, ("-2/sqrt(pi) * exp(-a**2)",)),
     "abs": Operation(np.abs, ("sign(a)",), "a > 0"),
     "sign": Operation(np.sign, ("0",), "a > 0"),
     "heaviside": Operation(np.heaviside, ("0", "a == 0"), "a > 0"),
@@ -134,11 +126,4 @@ ALIASES = {
 
 FUNCTIONS = frozenset({*OPERATIONS, *ALIASES, *(name for name, _ in DEFINITIONS), "piecewise"})
 
-CONSTANTS = {
-    "pi": math.pi,
-    "e": math.e,
-    "inf": math.inf,
-    "oo": math.inf,
-    "true": 1.0,
-    "false": 0.0,
-}
+CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "oo": math.inf, "true": 1.0, "false": 0.0}
