@@ -1,7 +1,7 @@
 """Sweeps: their rows, their store, and their workers."""
 
 import functools
-import importlib
+import importlib.util
 import os
 import subprocess
 import sys
@@ -144,6 +144,14 @@ def test_what_cannot_be_seen_into_has_no_fingerprint():
     assert fingerprint(lambda: open("data").read()) is None  # noqa: SIM115
 
 
+def test_a_module_of_ones_own_may_have_the_name_of_a_standard_one(tmp_path, monkeypatch):
+    (source := tmp_path / "wave.py").write_text("height = 1")
+    spec = importlib.util.spec_from_file_location("wave", source)
+    monkeypatch.setitem(sys.modules, "wave", module := importlib.util.module_from_spec(spec))
+    before, module.height = fingerprint(lambda: module.height), 2
+    assert fingerprint(lambda: module.height) not in (before, None)
+
+
 def waiting_for(flag, caller):
     """Holds the caller's row until a worker has made the flag, which the first worker dies of."""
 
@@ -238,7 +246,9 @@ def test_a_dask_cluster_loses_nothing_with_a_worker(tmp_path):
     with Client(
         n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     ) as client:
-        rows = sweep(PROBLEM, client=client, **options)
+        rows, numbers = sweep(PROBLEM, client=client, **options), (n for n in range(3))
+        with pytest.raises(femhjb.InputError, match="cannot be sent"):
+            sweep(PROBLEM, client=client, measure=lambda _: next(numbers))
     assert (tmp_path / "flag").exists()
     assert all(row["failure"] is None and row["pid"] != os.getpid() for row in rows)
     assert sweep(PROBLEM, **options) == rows

@@ -113,15 +113,17 @@ def _library_name(value: Any) -> str | None:
 
 @cache
 def _version(package: str) -> str | None:
-    if package in sys.stdlib_module_names:
-        return sys.version
     if package == "__main__":
         return None
     if package == "femhjb":
         return metadata.version(package)
     loaded = sys.modules.get(package)
     spec = getattr(loaded, "__spec__", None) if loaded or not package else importlib.util.find_spec(package)
+    source = Path(spec.origin or "") if spec else Path()
+    if package in sys.stdlib_module_names:  # unless a user's own file has such a name
+        own = source.suffix == ".py" and not source.is_relative_to(Path(dis.__file__).parent)
+        return None if own else sys.version
     homes = [*site.getsitepackages(), site.getusersitepackages(), sysconfig.get_path("purelib")]
-    if spec and spec.origin and any(Path(spec.origin).is_relative_to(home) for home in homes):
-        return str(Path(spec.origin).stat().st_mtime_ns)  # renewed by each installation
+    if any(source.is_relative_to(home) for home in homes):
+        return str(source.stat().st_mtime_ns)  # renewed by each installation
     return None

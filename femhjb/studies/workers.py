@@ -15,6 +15,8 @@ from typing import Any, ClassVar, Self
 import psutil
 from threadpoolctl import threadpool_limits
 
+from femhjb.errors import InputError
+
 __all__ = ["run_here", "run_on_cluster"]
 
 Jobs = Mapping[int, Callable[[], Any]]
@@ -36,7 +38,13 @@ def run_on_cluster(jobs: Jobs, deliver: Deliver, client: Any) -> None:
     numbers = {}
     try:
         for number, job in jobs.items():
-            numbers[client.submit(job, pure=False)] = number
+            try:
+                numbers[client.submit(job, pure=False)] = number
+            except TypeError as error:  # Dask pickles on submission
+                raise InputError(
+                    "The problem or the measure cannot be sent to the cluster, as it holds something like a "
+                    "lock or an open file. Create that inside the function, or leave client out."
+                ) from error
         for future in as_completed(numbers, loop=client.loop):
             try:
                 outcome = future.result()
@@ -182,11 +190,11 @@ class _Process:
         from loky.process_executor import TerminatedWorkerError
 
         for _ in range(_ATTEMPTS):
-            future = self._executor.submit(job)
-            while not wait([future], timeout=0.02).done:
-                if over.is_set():
-                    raise InterruptedError
-            with contextlib.suppress(TerminatedWorkerError):
+            with contextlib.suppress(TerminatedWorkerError):  # from submit, if the worker died while idle
+                future = self._executor.submit(job)
+                while not wait([future], timeout=0.02).done:
+                    if over.is_set():
+                        raise InterruptedError
                 return future.result()
             self.close()
             self._executor = self._started()
