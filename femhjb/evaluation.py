@@ -11,17 +11,11 @@ from scipy.spatial import KDTree
 from femhjb.arrays import Array
 from femhjb.errors import InputError
 from femhjb.fem.quadrature import barycentric
+from femhjb.paths.coefficients import continued
 from femhjb.problems.base import Hamiltonian, Problem, Response
 from femhjb.problems.controls.averaging import settled_coefficients
 from femhjb.problems.controls.sets import Actions, control_names
-from femhjb.problems.fixed_policy import (
-    Feedback,
-    FixedPolicy,
-    Model,
-    controls_of,
-    derivative_terms,
-    mean_coefficients,
-)
+from femhjb.problems.fixed_policy import Feedback, FixedPolicy, Model, controls_of, mean_coefficients
 from femhjb.problems.functions import Function, as_function
 from femhjb.problems.policies import PointMass, Policy
 from femhjb.problems.validation import quoted
@@ -52,11 +46,8 @@ def evaluate(problem: Model, policy: Any, **options: Any) -> Solution:
     """
     fixed = with_policy(problem, policy, options.get("tol"))
     if isinstance(policy, Solution) and all(options.get(key) is None for key in ("mesh", "radius", "center")):
-        options |= (
-            {"mesh": policy.mesh}
-            if policy.center is None
-            else {"radius": policy.radius, "center": [policy.center]}
-        )
+        ball = {"radius": policy.radius, "center": [policy.center]}
+        options |= {"mesh": policy.mesh} if policy.center is None else ball
     return solve(fixed, **options)
 
 
@@ -119,7 +110,7 @@ class _OptimalLaw:
         if alike and (self.source.radius is not None or self.source.holds(points.T).all()):
             own, gradient, curvature = self._state(points, t)
             means = own.respond(gradient, curvature)
-            cost = means.value - derivative_terms(means, gradient, curvature)
+            cost = means.value - means.derivative_terms(gradient, curvature)
             unpaid = model.exploration - self._model.exploration
             if np.isfinite(cost).all():
                 entropy = own.policy(gradient, curvature).entropy if unpaid else 0.0
@@ -148,11 +139,7 @@ class _OptimalLaw:
     def _state(self, points: Array, t: float) -> tuple[Hamiltonian, Array, Array]:
         """The solution's own Hamiltonian, gradient and curvature."""
         value, (anchors, cells) = self.source.at(None if self.autonomous else t), self._anchors(points)
-        points = anchors if self.source.radius is None else points
-        hessian = value.hessian(anchors, cells)
-        gradient = value.gradient(anchors, cells) + (hessian * (points - anchors)).sum(axis=1)
-        curvature = np.trace(hessian) if self._model.isotropic else hessian
-        return self._model.hamiltonian(points, value.time), gradient, curvature
+        return continued(value, anchors if self.source.radius is None else points, anchors, cells)
 
     def _anchors(self, points: Array) -> tuple[Array, Array]:
         """For each point, itself or a point of the mesh that stands in for it, and the cell of that."""

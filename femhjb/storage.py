@@ -7,7 +7,7 @@ depends neither on how unknowns are numbered nor on where an element has its nod
 import math
 import os
 from pathlib import Path
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -26,10 +26,10 @@ from femhjb.output.archive import Archive, opened, write_archive
 from femhjb.problems.base import Problem
 from femhjb.problems.controls.sets import Actions, control_names
 from femhjb.problems.files import as_plain, from_table
-from femhjb.problems.fixed_policy import FixedPolicy, Model, controls_of, temperature_control
+from femhjb.problems.fixed_policy import FixedPolicy, Model, controls_of, model_of, temperature_control
 from femhjb.problems.functions import Function
 from femhjb.problems.survey import survey
-from femhjb.problems.validation import COORDINATES, described, integer, number, quoted
+from femhjb.problems.validation import COORDINATES, described, integer, mapped, number, quoted
 from femhjb.solution import Solution
 
 __all__ = ["load", "save"]
@@ -87,7 +87,7 @@ def _contents(solution: Solution) -> tuple[dict[str, Any], dict[str, Array]]:
         "tol": level.tol,
         "enforced_tol": solution.tol,
     }
-    return _without_callables(as_plain(header)), arrays
+    return mapped(as_plain(header), lambda value: _CALLABLE if callable(value) else value), arrays
 
 
 def _fields(solved: Solved) -> dict[str, Array]:
@@ -112,10 +112,8 @@ def _solution(archive: Archive, header: dict[str, Any], prefix: str, model: Any,
     probes = archive.array(f"{prefix}probes", None, None)
     _require_same(problem, probes, archive.array(f"{prefix}samples", None, probes.shape[1], finite=False))
 
-    points, cells = (
-        archive.array(f"{prefix}points", dim, None),
-        archive.array(f"{prefix}cells", dim + 1, None),
-    )
+    points = archive.array(f"{prefix}points", dim, None)
+    cells = archive.array(f"{prefix}cells", dim + 1, None)
     if cells.min() < 0 or cells.max() >= points.shape[1] or (np.diff(cells, axis=0) <= 0).any():
         raise ValueError("its cells do not list vertices in ascending order")
     geometry, ball = Geometry(simplex_mesh(points, cells)), None
@@ -197,14 +195,6 @@ def _outline(arguments: dict[str, Any], dim: int) -> dict[str, Any]:
     return {"dim": dim, "payments": payments} | {key: arguments.get(key) for key in _SETTINGS}
 
 
-def _without_callables(value: Any) -> Any:
-    if isinstance(value, dict):
-        return {key: _without_callables(entry) for key, entry in value.items()}
-    if isinstance(value, list):
-        return [_without_callables(entry) for entry in value]
-    return _CALLABLE if callable(value) else value
-
-
 def _has_callable(value: Any) -> bool:
     if isinstance(value, dict):
         return value.get("callable") is True or _has_callable(list(value.values()))
@@ -213,7 +203,7 @@ def _has_callable(value: Any) -> bool:
 
 def _probes(problem: Problem, geometry: Geometry) -> Array:
     """Rows of coordinates, a time and controls: points all over the mesh, where functions are compared."""
-    rng, controls = np.random.default_rng(0), controls_of(_model(problem))
+    rng, controls = np.random.default_rng(0), controls_of(model_of(problem))
     corners = geometry.corners[..., np.resize(rng.permutation(geometry.cells), _PROBES)]
     points = (corners * rng.dirichlet(np.ones(geometry.dim + 1), _PROBES).T).sum(axis=1)
     if isinstance(controls, Actions):
@@ -225,7 +215,7 @@ def _probes(problem: Problem, geometry: Geometry) -> Array:
 
 def _samples(problem: Problem, probes: Array) -> Array:
     """Each of the problem's functions at the probes, ``(functions, probes)``."""
-    names = ("t", *control_names(controls_of(_model(problem))))
+    names = ("t", *control_names(controls_of(model_of(problem))))
     extra = dict(zip(names, probes[problem.dim :], strict=True))
     return np.array([function(probes[: problem.dim], **extra) for function in _functions(problem)])
 
@@ -250,8 +240,4 @@ def _require_same(problem: Problem, probes: Array, saved: Array) -> None:
 def _functions(problem: Problem) -> tuple[Function, ...]:
     """A solution that serves as the policy is left out, as it has samples of its own."""
     nested = isinstance(problem, FixedPolicy) and isinstance(problem.rule.source, Solution)
-    return _model(problem).functions if nested else problem.functions
-
-
-def _model(problem: Problem) -> Model:
-    return problem.model if isinstance(problem, FixedPolicy) else cast(Model, problem)
+    return model_of(problem).functions if nested else problem.functions

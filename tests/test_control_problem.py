@@ -128,11 +128,6 @@ def test_a_coefficient_that_is_not_finite_is_named_with_its_place(changes, messa
         ControlProblem(**PLAIN | changes).hamiltonian(POINTS[:1]).respond(POINTS[1:], POINTS[0])
 
 
-def test_a_control_outside_the_set_is_refused():
-    with pytest.raises(InputError, match="x = -1, u = 3"):
-        ControlProblem(**PLAIN).hamiltonian(POINTS[:1]).under(np.array([[1.0, 3.0]]))
-
-
 def test_only_a_default_discount_follows_the_horizon():
     endless = ControlProblem(drift=["u"], volatility=1, cost="x**2", controls=(-1, 1))
     finite = endless.replace(exploration=0.5).replace(horizon=2)

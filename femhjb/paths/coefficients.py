@@ -7,9 +7,9 @@ import numpy as np
 
 from femhjb.arrays import Array
 from femhjb.hjb.value import ValueFunction
-from femhjb.problems.base import Response
+from femhjb.problems.base import Hamiltonian, Response
 
-__all__ = ["Coefficients", "lengths", "split"]
+__all__ = ["Coefficients", "continued", "lengths", "split"]
 
 _BLOCK = 2**15
 
@@ -22,6 +22,16 @@ def split(rows: Array, dim: int) -> tuple[Array, Array, Array]:
 def lengths(vectors: Array) -> Array:
     """The Euclidean norms over the first axis."""
     return np.sqrt(np.einsum("i...,i...->...", vectors, vectors))
+
+
+def continued(
+    value: ValueFunction, points: Array, anchors: Array, cells: Array
+) -> tuple[Hamiltonian, Array, Array]:
+    """At the points: H, and the gradient and curvature of v's quadratic Taylor polynomial at ``anchors``."""
+    hessian = value.hessian(anchors, cells)
+    gradient = value.gradient(anchors, cells) + np.einsum("ijn,jn->in", hessian, points - anchors)
+    curvature = np.trace(hessian) if value.problem.isotropic else hessian
+    return value.problem.hamiltonian(points, value.time), gradient, curvature
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,15 +77,11 @@ class Coefficients:
         if (within := (cells >= 0) & ~beyond).any():
             rows[:, within] = _rows(self.value.response(points[:, within], cells[within]))
         if beyond.any():
-            rows[:, beyond] = _rows(self._continued(points[:, beyond], anchors[:, beyond], cells[beyond]))
-
-    def _continued(self, points: Array, anchors: Array, cells: Array) -> Response:
-        value, hessian = self.value, self.value.hessian(anchors, cells)
-        gradient = value.gradient(anchors, cells) + np.einsum("ijn,jn->in", hessian, points - anchors)
-        curvature = np.trace(hessian) if value.problem.isotropic else hessian
-        total, drift, diffusion = value.problem.hamiltonian(points, value.time).respond(gradient, curvature)
-        spread = (diffusion * curvature).reshape(-1, total.size).sum(axis=0)
-        return Response(total - (drift * gradient).sum(axis=0) - spread, drift, diffusion)
+            far = points[:, beyond], anchors[:, beyond], cells[beyond]
+            hamiltonian, gradient, curvature = continued(self.value, *far)
+            response = hamiltonian.respond(gradient, curvature)
+            rows[:, beyond] = _rows(response)
+            rows[0, beyond] -= response.derivative_terms(gradient, curvature)
 
 
 def _rows(response: Response) -> Array:

@@ -31,10 +31,9 @@ def pace(grid: Grid, rows: Array, cost_scale: float, length: float) -> Array:
     stiffness = np.nan_to_num(np.abs(np.diff(drift, axis=-1)).max(axis=0) / np.diff(grid.centers[-1]))
     cap = _SHARPEST * (np.median(stiffness) + (noise / length) ** 2 + speed / length)
     for axis, centers in enumerate(grid.centers):
-        for shift in np.unique(
-            np.geomspace(1, centers.size / 2, 2 * centers.size.bit_length() - 4).astype(int)
-        ):
-            rest = [slice(None)] * (dim - 1 - axis)
+        shifts = np.geomspace(1, centers.size / 2, 2 * centers.size.bit_length() - 4)
+        rest = [slice(None)] * (dim - 1 - axis)
+        for shift in np.unique(shifts.astype(int)):
             first: Any = (..., slice(-shift), *rest)
             second: Any = (..., slice(shift, None), *rest)
             gap = grid.along(axis, centers[shift:] - centers[:-shift])

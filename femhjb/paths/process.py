@@ -89,21 +89,17 @@ class Process:
         if self.walls is not None:
             rates += self.walls.rates(bins, drift, diffusion)
         elif (far := np.flatnonzero(outside)).size:  # the grid may end here
-            rates[far] = np.maximum(
-                rates[far], 4 * lengths(drift[:, far]) / lengths(self._offsets(points[:, far]))
-            )
+            rates[far] = np.maximum(rates[far], 4 * lengths(drift[:, far]) / self._distances(points[:, far]))
         return rates
 
     def outside(self, points: Array) -> Array:
         """Whether each of the points ``(dim, n)`` lies outside the ball in which the solution holds."""
         if self.radius is None:
             return np.zeros(points.shape[1], bool)
-        offsets = self._offsets(points)
-        return np.einsum("in,in->n", offsets, offsets) > (1 + 2e-9) * self.radius**2
+        return self._distances(points) > (1 + 1e-9) * self.radius
 
-    def _offsets(self, points: Array) -> Array:
-        assert self.center is not None
-        return points - self.center[:, None]
+    def _distances(self, points: Array) -> Array:
+        return self._first_table.exact.distances(points)
 
     @cached_property
     def _first_table(self) -> Table:

@@ -24,7 +24,7 @@ class Table:
     def __init__(self, exact: Coefficients, grid: Grid) -> None:
         from scipy.ndimage import distance_transform_edt
 
-        self._exact, self._grid, dim = exact, grid, len(grid.shape)
+        self.exact, self._grid, dim = exact, grid, len(grid.shape)
         held = covered = np.ones(grid.points.shape[1], bool)
         if exact.radius is not None:
             held, covered = (exact.distances(grid.points) <= r for r in (exact.radius, exact.reach))
@@ -40,9 +40,8 @@ class Table:
         # Rates are needed in every bin, so one whose centre lies outside takes that of the nearest inside.
         gridded = rows.reshape(-1, *grid.shape)
         nearest = distance_transform_edt(np.isnan(gridded[0]), return_distances=False, return_indices=True)
-        self.rates = np.nan_to_num(
-            pace(grid, gridded, self._cost_scale, self._length)[tuple(nearest)]
-        ).ravel()
+        rates = pace(grid, gridded, self._cost_scale, self._length)
+        self.rates = np.nan_to_num(rates[tuple(nearest)]).ravel()
         self.usual_rate = float(np.median(self.rates[held]))
 
         means, slopes, misfits = (part.reshape(*part.shape[:-dim], -1) for part in _fit(grid, gridded))
@@ -57,7 +56,7 @@ class Table:
         """The rows of `Coefficients` at points ``(dim, n)``, which lie in these bins of the grid."""
         rows = self._affine(points, bins)
         if (missing := np.flatnonzero(np.isnan(rows[0]))).size:
-            rows[:, missing] = exact = self._exact(points[:, missing])
+            rows[:, missing] = exact = self.exact(points[:, missing])
             if np.isnan(exact[0]).any():
                 place = described(COORDINATES[: len(points)], points[:, missing[np.isnan(exact[0]).argmax()]])
                 raise ConvergenceError(
@@ -79,10 +78,8 @@ class Table:
     def _fits(self, rows: Array, errors: Array) -> Array:
         """Whether errors are small beside the coefficients; for the drift, also beside the noise."""
         dim = len(self._grid.shape)
-        (cost, drift, diffusion), (cost_error, drift_error, diffusion_error) = (
-            split(rows, dim),
-            split(errors, dim),
-        )
+        cost, drift, diffusion = split(rows, dim)
+        cost_error, drift_error, diffusion_error = split(errors, dim)
         spread = lengths(diffusion)
         return (
             (abs(cost_error) <= _ACCURACY * (self._cost_scale / 10 + abs(cost - self._typical_cost)))

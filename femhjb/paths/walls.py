@@ -111,11 +111,8 @@ class Walls:
             leaves = (last < -_ON_FACET) & (last < first)
             shares = np.divide(first, first - last, out=np.full(first.shape, np.inf), where=leaves)
             onward = leaves.any(axis=0)
-            walking, facets, shares = (
-                walking[onward],
-                shares.argmin(axis=0)[onward],
-                shares.min(axis=0)[onward],
-            )
+            walking, shares = walking[onward], shares[:, onward]
+            facets, shares = shares.argmin(axis=0), shares.min(axis=0)
             following = self._neighbours[facets, cells[walking]]
             wall = following < 0
             ended = walking[wall]
@@ -134,9 +131,8 @@ def _conormals(spread: Array, normals: Array) -> tuple[Array, Array]:
         return normals, spread[0].clip(0)
     pushed = np.einsum("ijn,jn->in", spread.reshape(len(normals), len(normals), normals.shape[1]), normals)
     across = (pushed * normals).sum(axis=0)
-    return np.divide(pushed, across, out=normals.copy(), where=across > 1e-9 * lengths(spread)), across.clip(
-        0
-    )
+    noisy = across > 1e-9 * lengths(spread)
+    return np.divide(pushed, across, out=normals.copy(), where=noisy), across.clip(0)
 
 
 def _neighbours(geometry: Geometry) -> Array:

@@ -30,6 +30,11 @@ class Response(NamedTuple):
     diffusion: Array
     """∂H/∂X."""
 
+    def derivative_terms(self, gradient: Array, curvature: Array) -> Array:
+        """b·p + D:X. The rest of H is the running cost, entropy included."""
+        spread = self.diffusion * curvature
+        return (self.drift * gradient).sum(axis=0) + spread.sum(axis=tuple(range(spread.ndim - 1)))
+
 
 class Hamiltonian(Protocol):
     """The Hamiltonian at n fixed points and one time, with all that depends on them alone worked out."""

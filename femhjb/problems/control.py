@@ -9,7 +9,7 @@ from femhjb.errors import InputError
 from femhjb.problems.controls.hamiltonian import Coefficients, ControlHamiltonian
 from femhjb.problems.controls.sets import Actions, ControlSet, control_names, control_set
 from femhjb.problems.functions import Function, as_function
-from femhjb.problems.validation import named_parameters, number, quoted, replaced
+from femhjb.problems.validation import mapped, named_parameters, number, quoted, replaced
 
 __all__ = ["Actions", "ControlProblem"]
 
@@ -159,17 +159,13 @@ class ControlProblem:
 
     def arguments(self) -> dict[str, Any]:
         """The constructor's arguments as plain data, less those that are None. Callables stay as they are."""
-        _, running, drift, volatility = self.coefficients
+        controls, (_, running, drift, volatility) = self.controls, self.coefficients
         matrix = [[entry.source for entry in row] for row in volatility]
         arguments = {
             "drift": [entry.source for entry in drift],
             "volatility": matrix[0][0] if len(matrix) == len(matrix[0]) == 1 else matrix,
             "cost" if self.sign > 0 else "reward": running.source,
-            "controls": (
-                {"actions": _plain(self.controls.values)}
-                if isinstance(self.controls, Actions)
-                else _plain(self.controls)
-            ),
+            "controls": mapped({"actions": controls.values} if isinstance(controls, Actions) else controls),
             "discount": self.discount,
             "exploration": self.exploration,
             "horizon": self.horizon,
@@ -195,14 +191,8 @@ def _discount(discount: Any, horizon: float | None) -> float:
     return rate
 
 
-def _plain(value: Any) -> Any:
-    """NumPy arrays, sympy matrices and tuples as nested lists."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    return [_plain(entry) for entry in value] if isinstance(value, list | tuple) else value
-
-
 def _drift_entries(drift: Any) -> list[Any]:
-    entries = _plain(drift)
+    entries = mapped(drift)
     entries = entries if isinstance(entries, list) else [entries]
     entries = [entry[0] if isinstance(entry, list) and len(entry) == 1 else entry for entry in entries]
     if not 1 <= len(entries) <= 3 or any(isinstance(entry, list) for entry in entries):
@@ -211,7 +201,7 @@ def _drift_entries(drift: Any) -> list[Any]:
 
 
 def _volatility_rows(volatility: Any, dim: int) -> list[list[Any]]:
-    rows = _plain(volatility)
+    rows = mapped(volatility)
     if not isinstance(rows, list):
         return [[rows]]
     if dim == 1 and not any(isinstance(row, list) for row in rows):

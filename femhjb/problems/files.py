@@ -8,7 +8,7 @@ import re
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_args
 
 import numpy as np
 
@@ -16,8 +16,7 @@ from femhjb import landscapes
 from femhjb.errors import InputError
 from femhjb.problems.control import ControlProblem
 from femhjb.problems.fixed_policy import Model
-from femhjb.problems.temperature import TemperatureControl
-from femhjb.problems.validation import quoted, suggestion
+from femhjb.problems.validation import mapped, quoted, suggestion
 
 __all__ = [
     "LANDSCAPES",
@@ -36,6 +35,7 @@ OPTIONS = ("tol", "radius", "center", "mesh", "degree", "adapt", "max_unknowns")
 
 _FORMULAS = ("landscape", "gradient", "drift", "volatility", "cost", "reward", "terminal", "exit_value")
 _LARGEST_FILE = 1_000_000
+_KINDS = {kind: inspect.signature(kind).parameters for kind in get_args(Model)}
 
 
 class ProblemFile(NamedTuple):
@@ -79,10 +79,11 @@ def read_table(path: str | os.PathLike[str]) -> dict[str, Any]:
 
 
 def from_table(table: Mapping[str, Any]) -> ProblemFile:
-    """Build the kind of problem that the keys describe. Numbers may be given as text."""
-    given = {key: value if key in (*_FORMULAS, "mesh") else _unquoted(value) for key, value in table.items()}
+    """Build the kind of problem that has its first argument among the keys. Numbers may be given as text."""
+    texts = (*_FORMULAS, "mesh")
+    given = {key: value if key in texts else mapped(value, _unquoted) for key, value in table.items()}
     options = {key: given.pop(key) for key in OPTIONS if key in given}
-    kind: type[Model] = TemperatureControl if "landscape" in given else ControlProblem
+    kind = next((kind for kind, slots in _KINDS.items() if next(iter(slots)) in given), ControlProblem)
     _check_keys(given, kind)
     if not isinstance(options.get("adapt", True), bool):
         raise InputError(f"adapt must be true or false, not {quoted(options['adapt'])}.")
@@ -104,20 +105,11 @@ def landscape_named(name: Any) -> str | None:
 
 def as_plain(value: Any) -> Any:
     """Nested data as strict JSON can hold it: arrays become lists, and inf and nan become text."""
-    value = value.tolist() if hasattr(value, "tolist") else value
-    if isinstance(value, Mapping):
-        return {key: as_plain(entry) for key, entry in value.items()}
-    if isinstance(value, list | tuple):
-        return [as_plain(entry) for entry in value]
-    return str(value) if isinstance(value, float) and not math.isfinite(value) else value
+    return mapped(value, lambda x: str(x) if isinstance(x, float) and not math.isfinite(x) else x)
 
 
 def _unquoted(value: Any) -> Any:
-    """Nested data with the numbers and truth values that were written as text."""
-    if isinstance(value, dict):
-        return {key: _unquoted(entry) for key, entry in value.items()}
-    if isinstance(value, list):
-        return [_unquoted(entry) for entry in value]
+    """The number or truth value, if this is one written as text."""
     if not isinstance(value, str):
         return value
     with contextlib.suppress(ValueError):
@@ -126,10 +118,7 @@ def _unquoted(value: Any) -> Any:
 
 
 def _check_keys(given: Mapping[str, Any], kind: type[Model]) -> None:
-    slots = inspect.signature(kind).parameters
-    known = [
-        key for model in (TemperatureControl, ControlProblem) for key in inspect.signature(model).parameters
-    ]
+    slots, known = _KINDS[kind], [key for keys in _KINDS.values() for key in keys]
     for key, value in given.items():
         if key not in known:
             stem = next((word for word in (*known, *OPTIONS) if key.startswith(word)), key)
@@ -146,7 +135,7 @@ def _check_keys(given: Mapping[str, Any], kind: type[Model]) -> None:
         )
     for key in given:
         if key not in slots:
-            having = "with" if kind is TemperatureControl else "without"
+            having = "with" if "landscape" in slots else "without"
             raise InputError(
                 f"{key!r} does not apply to a problem {having} a landscape, which takes {', '.join(slots)}."
             )

@@ -24,13 +24,13 @@ __all__ = [
     "Model",
     "Rule",
     "controls_of",
-    "derivative_terms",
     "mean_coefficients",
     "model_of",
     "temperature_control",
 ]
 
 Model = TemperatureControl | ControlProblem
+"""The kinds of problem that files can hold and `evaluate` takes."""
 
 _BATCH = 2**15  # pairs of a point and a control that are evaluated at once
 
@@ -137,13 +137,10 @@ class _LinearHamiltonian:
 
     def respond(self, gradient: Array, curvature: Array, where: Selection = slice(None)) -> Response:
         means = Response(*(part[..., where].copy() for part in self.means))
-        return means._replace(value=means.value + derivative_terms(means, gradient, curvature))
+        return means._replace(value=means.value + means.derivative_terms(gradient, curvature))
 
     def policy(self, gradient: Array, curvature: Array) -> Policy:
         return self.problem.rule.policy(self.points, self.t)
-
-    def under(self, control: Array) -> Response:
-        return self.problem.model.hamiltonian(self.points, self.t).under(control)
 
 
 def temperature_control(problem: Problem) -> TemperatureControl | None:
@@ -160,21 +157,13 @@ def controls_of(model: Model) -> ControlSet:
     return (Interval(*model.temperature_range),) if isinstance(model, TemperatureControl) else model.controls
 
 
-def derivative_terms(response: Response, gradient: Array, curvature: Array) -> Array:
-    """b·p + D:X"""
-    spread = response.diffusion * curvature
-    return (response.drift * gradient).sum(axis=0) + spread.sum(axis=tuple(range(spread.ndim - 1)))
-
-
 def mean_coefficients(model: Model, nodes: Array, weights: Array, points: Array, t: float) -> Response:
     """The running cost, without entropy, the drift and the diffusion, averaged by a `Policy.quadrature`."""
     means: list[Any] = [0.0, 0.0, 0.0]
     rows = _BATCH // max(points.shape[1], 1) + 1
     for first in range(0, len(weights), rows):
-        shares, control = (
-            weights[first : first + rows],
-            nodes[:, first : first + rows].reshape(len(nodes), -1),
-        )
+        shares = weights[first : first + rows]
+        control = nodes[:, first : first + rows].reshape(len(nodes), -1)
         places = np.tile(points, len(shares))
         if not (allowed := contains(controls_of(model), control)).all():
             wrong = allowed.argmin()

@@ -3,7 +3,7 @@
 import difflib
 import math
 import reprlib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
@@ -17,6 +17,7 @@ __all__ = [
     "described",
     "integer",
     "interval",
+    "mapped",
     "named_parameters",
     "number",
     "quoted",
@@ -100,6 +101,14 @@ def named_parameters(parameters: Any, arguments: Collection[str] = ()) -> dict[s
             role = "a variable" if name in VARIABLES else "an argument of the problem"
             raise InputError(f"The parameter {name!r} has the name of {role}. Give it another name.")
     return {name: number(f"The parameter {name!r}", value) for name, value in parameters.items()}
+
+
+def mapped(value: Any, leaf: Callable[[Any], Any] = lambda value: value) -> Any:
+    """Nested data as dicts and lists, which arrays and sympy matrices become, with ``leaf`` of all else."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    if isinstance(value, Mapping):
+        return {key: mapped(entry, leaf) for key, entry in value.items()}
+    return [mapped(entry, leaf) for entry in value] if isinstance(value, list | tuple) else leaf(value)
 
 
 def replaced(arguments: Mapping[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:

@@ -190,10 +190,8 @@ def _controlled(
         require_finite(values, arrived.points, "The landscape")
         log.record(steps, arrived.points, values, arrived.steps)
 
-    swarm, stepper = (
-        Swarm.at(points),
-        Stepper(solution.process, rng, step_size, _SHARE, lambda x: -log.evaluate(x)[1]),
-    )
+    swarm = Swarm.at(points)
+    stepper = Stepper(solution.process, rng, step_size, _SHARE, lambda x: -log.evaluate(x)[1])
     stepper.run(swarm, step_size * np.arange(1, log.steps + 1), record)
     return swarm.points
 

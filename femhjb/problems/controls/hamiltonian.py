@@ -5,8 +5,9 @@ depend on the control are evaluated once. The others are the terms of an integra
 """
 
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, reduce
 from itertools import combinations_with_replacement
+from operator import add, mul
 from typing import NamedTuple
 
 import numpy as np
@@ -16,7 +17,7 @@ from femhjb.errors import InputError
 from femhjb.problems.base import Response
 from femhjb.problems.controls.actions import ActionSum
 from femhjb.problems.controls.one_control import line_integral
-from femhjb.problems.controls.sets import Actions, ControlSet, contains, control_names, typical_control
+from femhjb.problems.controls.sets import Actions, ControlSet, control_names, typical_control
 from femhjb.problems.controls.terms import Integral, Terms
 from femhjb.problems.controls.two_controls import box_integral
 from femhjb.problems.functions import Function
@@ -57,8 +58,7 @@ class _Entry(NamedTuple):
     products: list[tuple[int, ...]]
 
     def evaluate(self, values: dict[int, Array]) -> Array:
-        first, *rest = (values[i] * values[j[0]] if j else values[i] for i, *j in self.products)
-        total = sum(rest, first)
+        total = reduce(add, (reduce(mul, (values[i] for i in product)) for product in self.products))
         return total if self.factor == 1 else self.factor * total
 
     @property
@@ -160,12 +160,6 @@ class ControlHamiltonian:
     @np.errstate(all="ignore")
     def under(self, control: Array) -> Response:
         """The running cost, drift and diffusion under ``control``, of shape ``(controls, n)``."""
-        outside = np.flatnonzero(~contains(self._controls, control))
-        if outside.size:
-            raise InputError(
-                f"The policy leaves the controls at {self._place(outside[0], control[:, outside[0]])}. "
-                "Keep it within the problem's controls, or widen those."
-            )
         table = self._fixed.copy()
         self._fill(table, self._terms(self._all, *control[:, None], finite=True))
         return self._response(table)
@@ -184,8 +178,7 @@ class ControlHamiltonian:
     def _weights(self, gradient: Array, curvature: Array) -> tuple[list[Array], list[Array]]:
         """What multiplies each row of the table in the energy, and what multiplies each term."""
         by_row = [np.broadcast_to(1.0, gradient.shape[1:]), *gradient, *curvature.reshape(self._side**2, -1)]
-        rows = (entry.rows for entry in self._controlled)
-        return by_row, [by_row[i] + by_row[j[0]] if j else by_row[i] for i, *j in rows]
+        return by_row, [reduce(add, (by_row[row] for row in entry.rows)) for entry in self._controlled]
 
     def _fill(self, table: Array, terms: Sequence[Array]) -> None:
         for entry, values in zip(self._controlled, terms, strict=True):

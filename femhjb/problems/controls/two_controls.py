@@ -159,9 +159,8 @@ class _Sheared(Policy):
         return Moments(self._pair(first.mean[0], second.mean[0]), covariance, first.entropy + second.entropy)
 
     def density(self, control: Array) -> Array:
-        return self._first.density(control[:1]) * self._second.density(
-            control[1:] - self._shear * control[:1]
-        )
+        first, second = control[:1], control[1:]
+        return self._first.density(first) * self._second.density(second - self._shear * first)
 
     def draw(self, rng: np.random.Generator, draws: int) -> Array:
         return self._pair(self._first.draw(rng, draws)[0], self._second.draw(rng, draws)[0])
