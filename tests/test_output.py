@@ -48,14 +48,16 @@ def test_a_tessellation_stops_at_the_ball(dim):
 
 
 @pytest.mark.parametrize("dim", [2, 3])
-def test_no_cell_folds_over_at_the_rim(dim):
-    grid = tessellate(Domain(femhjb.ball(dim, 4, 2), 5, np.full(dim, 0.3), 2.0), detail=0.5)
+def test_the_rim_has_no_folds_and_no_cracks(dim):
+    grid = tessellate(Domain(femhjb.ball(dim, 4, 2), 5, np.full(dim, 0.3), 2.0), detail=0.2)
     # Cells that share a facet lie on its two sides.
     cells = np.sort(grid.cells, axis=0)
     corners = grid.points[:, cells].T
     signs = np.sign(np.linalg.det(corners[:, 1:] - corners[:, :1]))
     sides = np.hstack([np.vstack([np.delete(cells, i, axis=0), signs * (-1) ** i]) for i in range(dim + 1)])
     assert np.unique(sides, axis=1).shape == sides.shape
+    facets, counts = np.unique(sides[:-1].astype(int), axis=1, return_counts=True)
+    assert np.linalg.norm(grid.points[:, facets[:, counts == 1]] - 0.3, axis=0).min() > 1.9
 
 
 def test_a_peak_between_the_nodes_is_resolved():

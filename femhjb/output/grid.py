@@ -1,7 +1,8 @@
 """Small simplices on which fields are linear, which is what pictures and VTK files are made of."""
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -14,14 +15,6 @@ from femhjb.fem.splitting import signed_volumes, subdivision
 __all__ = ["Grid"]
 
 _SECTION_CELLS = 50_000
-# By the corners of a simplex and how many of them lie below a level: the edges on which each piece ends.
-_CUTS = {
-    (3, 1): [[(0, 1), (0, 2)]],
-    (3, 2): [[(0, 2), (1, 2)]],
-    (4, 1): [[(0, 1), (0, 2), (0, 3)]],
-    (4, 2): [[(0, 2), (0, 3), (1, 3)], [(0, 2), (1, 3), (1, 2)]],
-    (4, 3): [[(0, 3), (1, 3), (2, 3)]],
-}
 
 
 class Grid(NamedTuple):
@@ -48,20 +41,20 @@ class Grid(NamedTuple):
         sides = np.concatenate([self.points >= box[:, :1], self.points <= box[:, 1:]])
         return np.asarray(sides[:, self.cells].any(axis=1).all(axis=0))
 
-    def level_set(self, values: Array, level: float) -> "Grid":
-        """The segments or triangles on which ``values`` (n,) equal ``level``."""
+    def level_set(self, values: Array, level: float, filled: bool = False) -> "Grid":
+        """A conforming grid where ``values`` (n,) equal ``level`` or, if ``filled``, are at most that."""
         corners, counts = len(self.cells), (values < level)[self.cells].sum(axis=0)
         edges = []
-        for count in range(1, corners):
-            cells = self.cells[:, counts == count]
-            cells = np.take_along_axis(cells, values[cells].argsort(axis=0), axis=0)
-            edges += [cells[np.transpose(piece)] for piece in _CUTS[corners, count]]
+        for count in range(1, corners + filled):
+            cells = np.sort(self.cells[:, counts == count], axis=0)
+            cells = np.take_along_axis(cells, (values[cells] >= level).argsort(axis=0, kind="stable"), axis=0)
+            edges += [cells[piece] for piece in _pieces(corners, count, filled)]
         ends = np.concatenate(edges, axis=2).reshape(2, -1)
         _, first, cells = np.unique(np.array([values.size, 1]) @ ends, return_index=True, return_inverse=True)
         below, above = ends[:, first]
-        share = (level - values[below]) / (values[above] - values[below])
+        share = (level - values[below]) / np.where(below == above, 1, values[above] - values[below])
         points = self.points[:, below] + share * (self.points[:, above] - self.points[:, below])
-        return Grid(points, cells.reshape(corners - 1, -1))
+        return Grid(points, cells.reshape(corners - 1 + filled, -1))
 
     def section(self, axis: int, place: float) -> "Grid":
         """A slice of tetrahedra across an axis, whose triangles are subdivided if there are few."""
@@ -90,3 +83,17 @@ class Grid(NamedTuple):
             return np.unique(connected_components(links, directed=False)[1][ends]).size <= 1
 
         return float(levels[bisect_left(range(levels.size - 1), True, key=joined)])
+
+
+def _pieces(corners: int, count: int, filled: bool) -> Iterator[Array]:
+    """The simplices of a cut through a cell whose first ``count`` corners lie below the level.
+
+    Each is given by the two ends of the edge on which each of its corners lies. The cut is a product of two
+    simplices, those of the lower and the upper ends, so each staircase through their table is one piece.
+    A ``filled`` cut has one more column, of the lower corners themselves.
+    """
+    steps = corners - 2 + filled
+    for downs in combinations(range(steps), count - 1):
+        rows = np.searchsorted(downs, np.arange(steps + 1))
+        columns = np.arange(steps + 1) - rows - filled
+        yield np.array([rows, np.where(columns < 0, rows, count + columns)])

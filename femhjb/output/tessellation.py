@@ -13,7 +13,7 @@ from femhjb.fem.geometry import Geometry
 from femhjb.fem.meshes import simplex_mesh
 from femhjb.fem.refinement import bisect
 from femhjb.fem.space import Space
-from femhjb.fem.splitting import signed_volumes, subdivision
+from femhjb.fem.splitting import subdivision
 from femhjb.output.grid import Grid
 
 __all__ = ["Domain", "tessellate"]
@@ -32,13 +32,11 @@ class Domain(NamedTuple):
     center: Array | None
     radius: float | None
 
-    def pull_in(self, points: Array) -> tuple[Array, Array]:
-        """Points ``(dim, n)`` with those beyond the ball moved onto its rim, and whether each was within."""
+    def reach(self, points: Array) -> Array:
+        """The distance of points ``(dim, n)`` from the centre, in radii, or 0 if there is no ball."""
         if self.center is None:
-            return points, np.ones(points.shape[1], bool)
-        offsets = points - self.center[:, None]
-        distances = np.linalg.norm(offsets, axis=0) / self.radius * (1 + 1e-12)
-        return self.center[:, None] + offsets / np.maximum(distances, 1), distances < 1
+            return np.zeros(points.shape[1])
+        return np.linalg.norm(points - self.center[:, None], axis=0) / self.radius
 
 
 def tessellate(
@@ -66,11 +64,8 @@ def tessellate(
             break
         mesh, _ = bisect(mesh, coarse)
     space = Space(geometry, degree)
-    points, within = domain.pull_in(space.nodes)
-    cells = space.dofs[_lattice(space.element)].reshape(dim + 1, -1)
-    # A cell that turns over on the way to the rim lies on top of its neighbours.
-    upright = np.sign(signed_volumes(points[:, cells])) == np.sign(signed_volumes(space.nodes[:, cells]))
-    return _part(Grid(points, cells), within[cells].any(axis=0) & upright, box)
+    grid = Grid(space.nodes, space.dofs[_lattice(space.element)].reshape(dim + 1, -1))
+    return _part(grid.level_set(domain.reach(grid.points), 1 - 1e-12, filled=True), box)
 
 
 def _wanted(mesh: Mesh, domain: Domain, box: Array | None) -> Mesh:
@@ -81,18 +76,23 @@ def _wanted(mesh: Mesh, domain: Domain, box: Array | None) -> Mesh:
         outward = corners.mean(axis=1)
         nearest = (corners * outward[:, None]).sum(axis=0).min(axis=0)
         kept = nearest <= domain.radius * np.linalg.norm(outward, axis=0)
-    return simplex_mesh(*_part(Grid(mesh.p, mesh.t), kept, box))
+    return simplex_mesh(*_part(Grid(mesh.p, mesh.t).part(kept), box))
 
 
-def _part(grid: Grid, kept: Array, box: Array | None) -> Grid:
-    if box is not None and not (kept := kept & grid.touches(box)).any():
+def _part(grid: Grid, box: Array | None) -> Grid:
+    if box is None:
+        return grid
+    if not (kept := grid.touches(box)).any():
         raise InputError(f"The bounds {box.tolist()} lie outside the part of space that was solved.")
     return grid.part(kept)
 
 
 def _interpolation_errors(quadratic: Space, domain: Domain, log_density: Callable[[Array], Array]) -> Array:
     """Roughly the error in each cell of a linear interpolant of p / max p, even if no node sees the peak."""
-    logs = log_density(domain.pull_in(quadratic.nodes)[0])
+    nodes = quadratic.nodes
+    if domain.center is not None:  # only the peaks within the ball count
+        nodes = domain.center[:, None] + (nodes - domain.center[:, None]) / domain.reach(nodes).clip(1)
+    logs = log_density(nodes)
     logs = (logs - logs.max(initial=-1e100)).clip(-1e9)[quadratic.dofs]
     element = quadratic.element
     bending = abs(logs - element.indices / 2 @ logs[: element.dim + 1]).max(axis=0)

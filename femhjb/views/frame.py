@@ -40,8 +40,7 @@ def frame_of(subject: Subject, bounds: Any) -> Frame:
             matters = logs > logs.max() - _RARITY
     if subject.landscape and box is None:
         f = subject.landscape(points)
-        off_rim = domain.pull_in(points + 1e-3 * (points - focus[:, None]))[1]
-        wells = grid.local_minima(f) & off_rim
+        wells = grid.local_minima(f) & (domain.reach(points) < 0.95)  # one on the rim is a cut slope
         ceiling = max(f[matters].max(), grid.pass_level(f, wells) + np.ptp(f[matters]) / 4)
         matters = f <= ceiling
     spread = np.ptp(points[:, matters], axis=1)
