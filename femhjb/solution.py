@@ -11,10 +11,11 @@ import numpy as np
 from skfem import Mesh
 
 from femhjb.adaptive.evolution import evolve
+from femhjb.adaptive.gap import relaxation_rate
 from femhjb.adaptive.hitting import HittingTimes
+from femhjb.adaptive.inquiry import Inquiry
 from femhjb.adaptive.level import Level
-from femhjb.adaptive.loop import Outcome, Round, refine
-from femhjb.adaptive.mixing import relaxation_rate
+from femhjb.adaptive.loop import Outcome, Round
 from femhjb.adaptive.starts import FunctionLaw, Spread
 from femhjb.adaptive.stationary import assess_density
 from femhjb.arrays import Array
@@ -159,13 +160,15 @@ class Solution:
                     survey=self._survey,
                 )
             else:
-                outcome = self._refine(
-                    assess_density,
-                    tol,
-                    "stationary density",
-                    lambda best: self._density(best.result, best.error, asked),
+
+                def present(outcome: Outcome[Any]) -> Density:
+                    return self._density(outcome.result, outcome.error, asked)
+
+                inquiry = self._inquiry(tol, _LAW_SHARE)
+                assess = partial(assess_density, tol=min(inquiry.tol, 1e-3) if inquiry.enforced else 1e-3)
+                self._densities[asked] = present(
+                    inquiry.settle(assess, "stationary density", present, math.inf)
                 )
-                self._densities[asked] = self._density(outcome.result, outcome.error, asked)
         return self._densities[asked]
 
     def evolve(self, start: Any, times: Any, *, tol: float | None = None) -> Any:
@@ -195,12 +198,12 @@ class Solution:
         if not later.size:
             return present([])
         origin = Spread(first.law.geometry, first.log) if isinstance(first, Density) else first
-        return evolve(self._working_level(), origin, later, _LAW_SHARE * asked, self._enforced(tol), present)
+        return evolve(self._inquiry(tol, _LAW_SHARE), origin, later, present)
 
     def relaxation_rate(self, *, tol: float | None = None) -> float:
         """The spectral gap of the optimal process's generator, to a relative error of ``10 * tol``."""
         self._require_stationary("relaxation rate")
-        return relaxation_rate(self._working_level(), tolerance(tol, self.level.tol), self._enforced(tol))
+        return relaxation_rate(self._inquiry(tol))
 
     def hitting_time(self, region: Any, *, tol: float | None = None) -> Callable[[Any], Any]:
         """The mean time to reach a ``region`` such as ``"x < -1"``, as a function of the starting points.
@@ -208,9 +211,7 @@ class Solution:
         Its relative error is at most ``100 * tol``. It refines its mesh for the points that it is given.
         """
         self._require_stationary("mean hitting time")
-        times = HittingTimes(
-            self._working_level(), region, tolerance(tol, self.level.tol), self._enforced(tol)
-        )
+        times = HittingTimes(self._inquiry(tol), region)
 
         def mean_time(points: Any) -> Any:
             points, _, single = self._locate(points)
@@ -277,12 +278,10 @@ class Solution:
                 f"no one {subject}. Solve on each piece alone."
             )
 
-    def _working_level(self) -> Level:
-        """A copy of the level to refine, so that the solution stays as it is."""
-        return self.level.bare()
-
-    def _enforced(self, tol: float | None) -> bool:
-        return tol is not None or self.tol is not None
+    def _inquiry(self, tol: float | None, share: float = 1.0) -> Inquiry:
+        """It gets a copy of the level to refine, so that the solution stays as it is."""
+        enforced = tol is not None or self.tol is not None
+        return Inquiry(self.level.bare(), share * tolerance(tol, self.level.tol), enforced)
 
     def _start(self, start: Any, tol: float) -> Density | Array:
         """A user's start as a density, or as a point ``(dim, 1)``. A bare number in 1D is a point."""
@@ -300,10 +299,6 @@ class Solution:
                 f"start must be one point, a density or a function, not {point.shape[1]} points."
             )
         return point
-
-    def _refine(self, assess: Any, tol: float | None, subject: str, present: Any) -> Outcome[Any]:
-        goal = _LAW_SHARE * tolerance(tol, self.level.tol) if self._enforced(tol) else math.inf
-        return refine(self._working_level(), partial(assess, tol=min(goal, 1e-3)), goal, subject, present)
 
     def _density(self, law: Law, error: float, tol: float) -> Density:
         return Density(

@@ -12,7 +12,7 @@ from femhjb.fem.geometry import Geometry
 from femhjb.fem.linear import LinearSolveError, System
 from femhjb.fem.newton import NewtonError, newton
 from femhjb.fem.space import Space
-from femhjb.fem.stepping import march, take_step
+from femhjb.fem.stepping import march
 
 
 def transport(space):
@@ -98,38 +98,33 @@ def riccati_stage(time, known, step, guess, jacobian):
     return 2 * known / (1 + np.sqrt(1 + 8 * step * time * known)), None
 
 
-def test_steps_are_of_order_four():
-    def error(count):
-        values = np.ones(1)
-        for time in np.arange(count) / count:
-            values = take_step(riccati_stage, time, 1 / count, values, np.zeros(1), None).values
-        return abs(values[0] - 1 / 2)
-
-    assert np.log2(error(32) / error(64)) == pytest.approx(4, abs=0.1)
+def largest(error, _):
+    return abs(error).max()
 
 
-def test_the_embedded_estimate_is_of_order_three_and_exceeds_the_error():
-    steps = [take_step(riccati_stage, 1.0, h, np.array([0.5]), np.zeros(1), None) for h in (0.02, 0.01)]
-    assert np.log2(steps[0].error / steps[1].error) == pytest.approx(3 + 1, abs=0.1)
-    assert all(abs(step.values - 1 / (1 + step.time**2)) < abs(step.error) for step in steps)
+@pytest.mark.parametrize("tolerance", [1e-4, 1e-7, 1e-10])
+def test_marching_adds_at_most_the_tolerance_in_steps_of_order_five(tolerance):
+    steps = list(march(riccati_stage, np.ones(1), 5, largest, tolerance))
+    assert steps[-1].time == 5 and len(steps) < 10 * tolerance ** (-1 / 6)
+    for count, step in enumerate(steps, start=1):
+        assert abs(step.values[0] - 1 / (1 + step.time**2)) < count * tolerance
+        assert step.rates == pytest.approx(-2 * step.time * step.values**2, abs=1e-9)
 
 
-def test_steps_damp_every_decaying_mode_and_wipe_out_stiff_ones():
-    rates = np.outer(np.geomspace(1e-2, 1e8, 60), np.exp(1j * np.linspace(np.pi / 2, np.pi, 10))).ravel()
+@pytest.mark.parametrize("angle", [0, 45, 70, 85, 88])
+def test_stiff_modes_do_not_hold_the_steps_back_once_they_have_decayed(angle):
+    """Beyond 52°, order five is unstable for some lengths, and has to give way."""
+    rates, built = np.array([-1e4 * np.exp(1j * np.radians(angle)), -1]), []
 
-    def stage(time, known, step, guess, jacobian):
-        return known / (1 - step * rates), None
+    def stage(time, known, lag, guess, jacobian):
+        if jacobian is None:
+            built.append(lag)
+        assert built[-1] == lag
+        return known / (1 - lag * rates), True
 
-    gains = abs(take_step(stage, 0.0, 1.0, np.ones_like(rates), rates, None).values)
-    assert gains.max() <= 1 + 1e-12 and gains[-10:].max() < 1e-6
-
-
-@pytest.mark.parametrize("tolerance", [1e-4, 1e-8])
-def test_marching_ends_on_each_stop_within_the_tolerance(tolerance):
-    steps = list(march(riccati_stage, np.ones(1), [0.3, 1, 5], lambda error, _: abs(error[0]), tolerance))
-    assert {0.3, 1, 5} <= {step.time for step in steps}
-    assert max(abs(step.values[0] - 1 / (1 + step.time**2)) for step in steps) < tolerance
-    assert len(steps) < 3 * tolerance ** (-1 / 4)
+    steps = list(march(stage, np.ones(2), 1, largest, 1e-6))
+    assert sum(step.time > 0.1 for step in steps) < 40 and len(built) < len(steps) / 4
+    assert abs(steps[-1].values - np.exp(rates)).max() < 3e-5
 
 
 def test_marching_stops_where_the_solution_blows_up():
@@ -140,4 +135,4 @@ def test_marching_stops_where_the_solution_blows_up():
         return 2 * known / (1 + np.sqrt(1 - 4 * step * known)), None
 
     with pytest.raises(NewtonError, match="blow up"):
-        list(march(stage, np.ones(1), [2], lambda error, values: abs(error / values)[0], 1e-4))
+        list(march(stage, np.ones(1), 2, lambda error, values: abs(error / values)[0], 1e-4))

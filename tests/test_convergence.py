@@ -11,7 +11,7 @@ import femhjb
 from femhjb.fem.geometry import Geometry
 from femhjb.fem.linear import System
 from femhjb.fem.space import Space
-from femhjb.fem.stepping import take_step
+from femhjb.hjb.horizon import step_back
 from femhjb.hjb.scheme import Scheme
 from femhjb.hjb.value import ValueFunction
 
@@ -59,26 +59,19 @@ def test_the_value_converges_with_order_one_above_the_degree(cube, dim, degree, 
     assert -np.polyfit(np.log(counts), np.log(errors), 1)[0] == pytest.approx(degree + 1, abs=0.2)
 
 
-def test_the_value_converges_with_order_four_in_time():
+@pytest.mark.parametrize("tolerance", [1e-5, 1e-9])
+def test_the_value_and_its_rate_converge_in_time(tolerance):
     """v = P x²/2 + c lies in the space, and P = 1/(2 − t + (1 − t²)/2), so only the steps err."""
     problem = femhjb.ControlProblem(
         ["u"], 0.3, cost="u**2/(2 + 2*t)", controls=LINE, exploration=0, horizon=1, terminal="x**2/2"
     )
     space = Space(Geometry(femhjb.ball(1, 1, 0.5)), 3)
     scheme, (x,) = Scheme(problem, space, whole_space=True), space.nodes
-
-    def stage(elapsed, known, step, guess, jacobian):
-        start = ValueFunction(problem, space, guess, time=1 - elapsed)
-        value, _ = scheme.solve(start, lambda change, _: abs(change).max(), 1e-13, known=known, step=step)
-        return value.values, None
-
-    def error(count):
-        values = x**2 / 2
-        for elapsed in np.arange(count) / count:
-            values = take_step(stage, elapsed, 1 / count, values, 0 * x, None).values
-        return np.ptp(values - x**2 / 5)
-
-    assert np.log2(error(16) / error(32)) == pytest.approx(4, abs=0.2)
+    timeline, _ = step_back(scheme, lambda change, _: abs(change).max(), tolerance, walls=False)
+    for t in np.r_[np.linspace(0, 1, 20), 1 - np.geomspace(1e-6, 0.1, 20)]:
+        value, curvature = timeline.at(t), 1 / (2 - t + (1 - t**2) / 2)
+        assert np.ptp(value.values - curvature * x**2 / 2) < 20 * tolerance
+        assert np.ptp(value.rates - (1 + t) * curvature**2 * x**2 / 2) < 20 * tolerance ** (3 / 4)
 
 
 JACOBIAN_CASES = {

@@ -8,10 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from skfem import Mesh
 
-from femhjb.adaptive.level import Level, Solved
-from femhjb.adaptive.loop import Verdict
-from femhjb.adaptive.mixing import (
-    converge,
+from femhjb.adaptive.backward import (
     indicators,
     overflow,
     potentials,
@@ -19,7 +16,9 @@ from femhjb.adaptive.mixing import (
     require_confined,
     require_within_reach,
 )
-from femhjb.adaptive.value import assess_value
+from femhjb.adaptive.inquiry import Inquiry, undecided
+from femhjb.adaptive.level import Level, Solved
+from femhjb.adaptive.loop import Verdict
 from femhjb.arrays import Array
 from femhjb.errors import InputError
 from femhjb.fem.geometry import Geometry
@@ -74,10 +73,11 @@ class HittingTimes:
     far more than most questions need. So the mesh is refined when points need it, and then kept.
     """
 
-    def __init__(self, level: Level, region: Any, tol: float, enforced: bool) -> None:
+    def __init__(self, inquiry: Inquiry, region: Any) -> None:
+        self._inquiry, level = inquiry, inquiry.level
         problem = level.setting.problem
         self._region = as_function(region, name="region", dim=problem.dim, parameters=problem.parameters)
-        self._level, self._tol, self._enforced = level, tol, enforced
+        self._tol, self._enforced = inquiry.tol, inquiry.enforced
         self._skin = _SKIN * np.ptp(level.geometry.mesh.p)
         self._times: _Times | None = None
         self._fit(level)
@@ -92,15 +92,12 @@ class HittingTimes:
             return logarithms
 
         if outside.any():
-            outcome = converge(
-                self._level,
+            outcome = self._inquiry.settle(
                 partial(self._assess, points=points[:, outside]),
-                self._tol,
-                self._enforced,
                 "mean hitting time",
                 lambda best: np.exp(spread(best.result).clip(max=709)),
             )
-            self._level = outcome.level
+            self._inquiry = self._inquiry._replace(level=outcome.level)
             spread(outcome.result)
         return representable(logarithms, "mean hitting time")
 
@@ -159,7 +156,7 @@ class HittingTimes:
             try:
                 self._times = self._solve(level, space, inside, strays)
             except (NewtonError, LinearSolveError):
-                return Verdict(points[0], math.inf, assess_value(level, self._tol).indicators)
+                return undecided(level, self._tol)
         times = self._times
         (low, high), inverse = times.generators, times.inverse
         space, cells = high.space, high.space.geometry.locate(points)

@@ -1,7 +1,5 @@
 """The value function on one mesh at two degrees. Their difference measures the error of the lower one."""
 
-from collections.abc import Callable
-from contextlib import suppress
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -15,7 +13,6 @@ from femhjb.fem.geometry import Geometry
 from femhjb.fem.linear import System
 from femhjb.fem.newton import NewtonError
 from femhjb.fem.space import Space
-from femhjb.fem.stepping import DIAGONAL
 from femhjb.fokker_planck.stationary import lift
 from femhjb.hjb.continuation import solve_by_continuation
 from femhjb.hjb.horizon import step_back
@@ -208,26 +205,14 @@ class Level:
             value, root = solve_by_continuation(scheme, guess, viscosity, norm, tolerance, reduction)
             return Solved(Timeline((value,)), scheme, root.jacobian)
 
-        allowed = self.tol * self.time_share / (3 if reduction else 1) / (10 if space.dim == 1 else 1)
-        if whole_space:
+        allowed = self.tol * self.time_share / (10 if reduction else 2) / (10 if space.dim == 1 else 1)
+        walls = whole_space and not reduction
+        try:
+            timeline, effect = step_back(scheme, norm, allowed, walls)
+        except NewtonError:
+            if not whole_space:
+                raise
             # A concave parabola, carried on for ever, can blow up in finite time. A straight line cannot.
-            with suppress(NewtonError):
-                return _solve_horizon(scheme, norm, allowed, not reduction)
             scheme = Scheme(self.setting.problem, space, whole_space, trend=1)
-        return _solve_horizon(scheme, norm, allowed, whole_space and not reduction)
-
-
-def _solve_horizon(
-    scheme: Scheme, norm: Callable[[Array, Array], float], tolerance: float, walls: bool
-) -> Solved:
-    """Step back from the horizon. With ``walls``, follow too what a reflecting boundary would change."""
-    snapshots: list[ValueFunction] = []
-    effect = largest = np.zeros(scheme.space.size)
-    for value, step in step_back(scheme, norm, tolerance):
-        if snapshots and walls:
-            length, wall = DIAGONAL * step.length, scheme.wall_load(value.values)
-            for _ in range(round(1 / DIAGONAL)):  # implicit Euler steps for which the Jacobian is at hand
-                effect = step.jacobian.solve(wall + scheme.source_load(effect / length), 1e-5)
-            largest = np.maximum(largest, abs(effect))
-        snapshots.append(value)
-    return Solved(Timeline(tuple(snapshots[::-1])), scheme, wall_effect=largest)
+            timeline, effect = step_back(scheme, norm, allowed, walls)
+        return Solved(timeline, scheme, wall_effect=effect)

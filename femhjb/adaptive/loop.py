@@ -21,6 +21,10 @@ _PATIENCE = 10  # rounds in which the error has to fall
 _FRESH_MESHES = 3  # rounds in which the next mesh need not be a refinement of the last
 _AIM = 0.2  # of the tolerance, so that the next round is usually the last
 _MORE = "Raise max_unknowns, as far as memory allows, or loosen tol"
+_UNCONFINED = (
+    "it depends on the process far beyond the mesh, where the drift holds it too weakly, or not at all. "
+    "Solve with a larger radius, add a confining term or give a mesh"
+)
 
 R = TypeVar("R")
 
@@ -62,13 +66,15 @@ def refine(
     tol: float,
     subject: str,
     present: Callable[[Outcome[R]], Any] = lambda outcome: outcome.result,
+    most_growth: float = math.inf,
 ) -> Outcome[R]:
     """Refine until ``assess`` finds an error of at most ``tol``.
 
     Otherwise raise ``ConvergenceError``, whose message names the ``subject`` and whose ``best`` is
-    ``present(outcome)`` for the mesh with the least error.
+    ``present(outcome)`` for the mesh with the least error. The mesh grows by ``most_growth`` at most.
     """
     setting, history, best, cause = level.setting, list[Round](), None, ""
+    grown, since = 1.0, 0  # errors on a smaller mesh are no yardstick, so count from the last growth
     if (unknowns := unknowns_on(level.geometry.mesh, setting.degree)) > setting.max_unknowns:
         cause = f"it needs {unknowns:,} unknowns from the start, not {setting.max_unknowns:,}. {_MORE}"
     with status_line(setting.progress) as show:
@@ -89,9 +95,13 @@ def refine(
                 return outcome
             if verdict.error < (best.error if best else math.inf):
                 best = outcome._replace(level=level.bare())
-            if not setting.adapt:
+            if verdict.growth > 1:
+                grown, since = grown * verdict.growth, len(history) - 1
+            if grown > most_growth:
+                best, cause = None, _UNCONFINED
+            elif not setting.adapt:
                 cause = "adapt=False keeps the mesh as it is. Give a finer one, or a higher degree"
-            elif _stalled([round_.error for round_ in history]):
+            elif len(history) == _MOST_ROUNDS or _stalled([round_.error for round_ in history[since:]]):
                 cause = "refinement has stopped helping, as it does at rounding or a singularity. Loosen tol"
             elif (finer := next_mesh(level, _demand(verdict, tol, history))) is None:
                 cause = f"that takes more than {setting.max_unknowns:,} unknowns. {_MORE}"
@@ -106,7 +116,7 @@ def refine(
 
 def _stalled(errors: list[float]) -> bool:
     earlier = min(errors[:-_PATIENCE], default=math.inf)
-    return len(errors) == _MOST_ROUNDS or min(errors[-_PATIENCE:]) > 0.8 * earlier
+    return min(errors[-_PATIENCE:]) > 0.8 * earlier
 
 
 def _demand(verdict: Verdict[R], tol: float, history: list[Round]) -> Demand:

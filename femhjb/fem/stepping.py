@@ -1,6 +1,13 @@
-"""Adaptive time steps by the L-stable SDIRK method of order four of Hairer and Wanner."""
+"""Time steps of variable length and order, by the backward differentiation formulas.
 
-from collections.abc import Callable, Iterable, Iterator
+A step of length h and order k extrapolates the last k + 1 values to a polynomial P, and solves
+
+    y′(y) = P′ + (y − P)/lag,        lag = h / (1 + 1/2 + … + 1/k).
+
+The Jacobian depends on the lag alone. So that is held for as long as it can be, and h follows the order.
+"""
+
+from collections.abc import Callable, Iterator
 from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
@@ -8,24 +15,18 @@ import numpy as np
 from femhjb.arrays import Array
 from femhjb.fem.newton import NewtonError
 
-__all__ = ["DIAGONAL", "Step", "march", "take_step"]
+__all__ = ["Step", "march"]
 
-DIAGONAL = 1 / 4
-_BELOW_DIAGONAL = (
-    (),
-    (1 / 2,),
-    (17 / 50, -1 / 25),
-    (371 / 1360, -137 / 2720, 15 / 544),
-    (25 / 24, -49 / 48, 125 / 16, -85 / 12),
-)
-_THIRD_ORDER = (59 / 48, -17 / 96, 225 / 32, -85 / 12, 0)
-_MOST_STEPS = 3000
+_HIGHEST_ORDER = 5
+_LENGTHS = np.cumsum([0, *(1 / np.arange(1, _HIGHEST_ORDER + 1))])  # h/lag at each order
+_MOST_STEPS = 10_000
+_WORTHWHILE = 2.0  # the least growth of the lag that pays for a new Jacobian
 
 J = TypeVar("J")
 Stage = Callable[[float, Array, float, Array, J | None], tuple[Array, J]]
-"""``stage(time, known, step, guess, jacobian)`` solves y = known + step·y′(time, y).
+"""``stage(time, known, lag, guess, jacobian)`` solves y = known + lag·y′(time, y).
 
-It also returns its Jacobian, which comes back to it for as long as ``step`` stays the same.
+It also returns its Jacobian, which comes back to it for as long as ``lag`` stays the same.
 """
 
 
@@ -36,68 +37,65 @@ class Step(NamedTuple, Generic[J]):
     length: float
     values: Array
     rates: Array
-    error: Array
-    """The difference from the embedded method of order three."""
     jacobian: J
-
-
-def take_step(
-    stage: Stage[J], time: float, length: float, values: Array, rates: Array, jacobian: J | None
-) -> Step[J]:
-    """One step from ``values`` at ``time``. The ``rates`` there serve only as a guess."""
-    slopes: list[Array] = []
-    times: list[float] = []
-    for row in _BELOW_DIAGONAL:
-        share = sum(row) + DIAGONAL
-        known = values + length * sum(weight * slope for weight, slope in zip(row, slopes, strict=True))
-        if len(slopes) > 1:
-            rates = slopes[0] + (slopes[1] - slopes[0]) * (share - times[0]) / (times[1] - times[0])
-        result, used = stage(
-            time + share * length, known, DIAGONAL * length, known + DIAGONAL * length * rates, jacobian
-        )
-        rates, jacobian = (result - known) / (DIAGONAL * length), used
-        slopes.append(rates)
-        times.append(share)
-    return Step(
-        time + length,
-        length,
-        result,
-        rates,
-        result - values - length * (_THIRD_ORDER @ np.array(slopes)),
-        used,
-    )
+    lag: float
 
 
 def march(
-    stage: Stage[J],
-    values: Array,
-    stops: Iterable[float],
-    norm: Callable[[Array, Array], float],
-    tolerance: float,
+    stage: Stage[J], start: Array, end: float, norm: Callable[[Array, Array], float], tolerance: float
 ) -> Iterator[Step[J]]:
-    """Yield steps from time 0 that meet the ascending ``stops``, each within the ``tolerance``."""
-    time, length, rates, tries = 0.0, 0.0, np.zeros_like(values), 0
+    """Yield at least two steps from time 0 to ``end``, each of which adds an error within ``tolerance``."""
+    times, past, unchecked = [0.0], [start], list[Step[J]]()  # the latest first
+    lag, order, steady = end * min(0.1, 0.4 * tolerance**0.5), 1, 0
     jacobian: J | None = None
-    for stop in stops:
-        length = length or stop * min(0.1, tolerance ** (1 / 3))
-        while time < stop:
-            tries += 1
-            if tries > _MOST_STEPS or length < 1e-14 * max(time, 1e-6 * stop):
-                raise NewtonError(
-                    f"time steps stalled after a time of {time:.6g}; the solution may blow up there"
-                )
-            ends = time + 1.1 * length >= stop
-            try:
-                step = take_step(
-                    stage, time, stop - time if ends else length, values, rates, None if ends else jacobian
-                )
-            except NewtonError:
-                length, jacobian = min(length, stop - time) / 4, None
-                continue
-            error = norm(step.error, step.values)
-            factor = float(np.clip(0.85 * (tolerance / max(error, 1e-300)) ** (1 / 4), 0.1, 5))
-            if error <= tolerance:
-                time, values, rates = stop if ends else step.time, step.values, step.rates
-                yield step._replace(time=time)
-            keep = error <= tolerance and factor < 1.3 and not ends
-            length, jacobian = (length, step.jacobian) if keep else (step.length * factor, None)
+    for _ in range(_MOST_STEPS):
+        if lag < max(1e-14, 1e-4 * tolerance) * max(times[0], 1e-6 * end):
+            break
+        length, left = lag * _LENGTHS[order], end - times[0]
+        time = end if left < 1.1 * length else times[0] + min(length, left / 2)
+        guess, slope = _extrapolate(times[: order + 1], past, time)
+        try:
+            values, jacobian = stage(time, guess - lag * slope, lag, guess, jacobian)
+        except NewtonError:
+            lag, jacobian, steady = lag / 4, None, 0
+            continue
+        unchecked.append(Step(time, time - times[0], values, slope + (values - guess) / lag, jacobian, lag))
+        if len(times) == 1:  # the second step vouches for the first
+            times, past = [time, *times], [values, *past]
+            continue
+
+        misses = {
+            k: norm(values - _extrapolate(times[: k + 1], past, time)[0], values) / tolerance
+            for k in range(max(order - 1, 1), min(order + 1, len(times) - 1, _HIGHEST_ORDER) + 1)
+        }
+        errors = {k: miss * length / (times[0] + length - times[k]) for k, miss in misses.items()}
+        accepted, steady = errors[order] <= 1, steady + 1
+        # Where a high order is unstable it extrapolates little better than a lower one, and so gives way.
+        allowed = [k for k in misses if k <= order or (accepted and steady > 1)]
+        _, best = min((misses[k] * 2**k, k) for k in allowed)
+        factor = np.clip((3 * errors[best] + 1e-30) ** (-1 / (best + 1)), 0.1, 6)
+        factor *= _LENGTHS[order] / _LENGTHS[best]
+        if accepted:
+            yield from unchecked
+            if time == end:
+                return
+            times, past = [time, *times[:_HIGHEST_ORDER]], [values, *past[:_HIGHEST_ORDER]]
+        elif len(unchecked) > 1:
+            times, past = [0.0], [start]
+        unchecked.clear()
+        if not accepted:
+            lag, jacobian, steady = 0.8 * lag * min(factor, 0.9), None, 0
+        elif best > order and factor < 0.9:  # the longer step of that order would fail
+            continue
+        elif factor > _WORTHWHILE and steady > 2 and best <= order and left > 4 * length:
+            lag, jacobian, steady = lag * factor, None, 0
+        order = best
+    raise NewtonError(f"time steps stalled after a time of {times[0]:.6g}; the solution may blow up there")
+
+
+def _extrapolate(times: list[float], past: list[Array], time: float) -> tuple[Array, Array]:
+    """The value and the slope at ``time`` of the polynomial through the first of ``past`` at ``times``."""
+    gaps, others = time - np.array(times), ~np.eye(len(times), dtype=bool)
+    weights = np.prod(gaps / np.where(others, gaps - gaps[:, None], gaps), axis=1)
+    changes = np.array(past[: len(times)]) - past[0]
+    return past[0] + weights @ changes, (weights * (others @ (1 / gaps))) @ changes

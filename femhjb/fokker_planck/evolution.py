@@ -11,18 +11,32 @@ column sums and entries that the tails of q give to full relative accuracy, and 
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from femhjb.arrays import Array
 from femhjb.fem.assembly import Operator, apply, cell_loads, cell_matrices
 from femhjb.fem.linear import System
+from femhjb.fem.newton import NewtonError
 from femhjb.fem.space import Space
-from femhjb.fem.stepping import DIAGONAL, take_step
+from femhjb.fem.stepping import march
 from femhjb.fokker_planck.dynamics import Dynamics
 from femhjb.fokker_planck.generator import upwinding
 
-__all__ = ["Transport", "advance", "point_mass"]
+__all__ = ["Moment", "Transport", "follow", "point_mass", "propagate"]
+
+_LAGS = 12  # the length of an interval over the lag of the resolvent that spans it
+_MOST_VECTORS = 60
+_MOST_PIECES = 256
+
+
+class Moment(NamedTuple):
+    """The samples of p and the nodal values of q at one time."""
+
+    time: float
+    density: Array
+    values: Array
 
 
 class Transport:
@@ -112,30 +126,86 @@ def _conserving_inverse(rates: Array, sums: Array) -> Array:
     return inverse
 
 
-def advance(
-    transport_at: Callable[[float], Transport], density: Array, start: float, stop: float, steps: int
-) -> Iterator[tuple[Array, Array]]:
-    """Take equal steps from the samples of p. After each, yield those of p and the nodal values of q.
+def propagate(
+    transport: Transport, density: Array, begin: float, end: float, tolerance: float
+) -> Iterator[Moment]:
+    """The density on the way to ``end``, where it is within ``tolerance``, under a policy that stays."""
+    pieces, done = 1, 0
+    while pieces <= _MOST_PIECES:
+        length = (end - begin) / pieces
+        resolvent = _Resolvent(transport, length / _LAGS)
+        while path := _exponential(resolvent, density, tolerance / pieces):
+            for share, values in path:
+                density = transport.density(values)
+                yield Moment(begin + (done + share) * length, density, values)
+            if (done := done + 1) == pieces:
+                return
+        pieces, done = 4 * pieces, 4 * done
+    raise NewtonError(f"the density did not settle between the times {begin:g} and {end:g}")
 
-    One factorisation serves for as long as ``transport_at`` returns the same object.
+
+def _exponential(resolvent: _Resolvent, start: Array, tolerance: float) -> list[tuple[float, Array]]:
+    """The nodal values of q after shares of the resolvent's interval. There are none if it is too long.
+
+    With Z = (1 − lag·∂/∂t)⁻¹, the density after s lags is g(Z) Z p, where g(z) = exp(s − s/z)/z.
+    Arnoldi's method projects Z onto the first few Zⁿp, and g is taken of that small matrix.
     """
-    length = (stop - start) / steps
-    values = np.empty(0)
+    transport, space = resolvent.transport, resolvent.transport.space
+    weights = space.add_up(np.broadcast_to(space.geometry.volumes, space.dofs.shape))
+    basis, hessenberg = (
+        np.empty((_MOST_VECTORS + 1, space.size)),
+        np.zeros((_MOST_VECTORS + 1, _MOST_VECTORS)),
+    )
+    first, earlier = resolvent(start), np.zeros_like(start)
+    size = np.sqrt(weights @ first**2)
+    basis[0] = first / size
 
-    def stage(
-        count: float, known: Array, _: float, __: Array, last: _Resolvent | None
-    ) -> tuple[Array, _Resolvent]:
-        nonlocal values
-        transport = transport_at(min(start + count * length, stop))
-        resolvent = last if last and last.transport is transport else _Resolvent(transport, DIAGONAL * length)
-        values = resolvent(known.reshape(density.shape))
-        return transport.density(values).ravel(), resolvent
+    def after(shares: Array, count: int) -> Array:
+        z, vectors = np.linalg.eig(hessenberg[:count, :count])
+        exponents = _LAGS * shares[:, None] * (1 - 1 / (z + 1e-100))
+        exponents[exponents.real > 1] = -np.inf  # nothing grows: such a z is 0, but for rounding
+        parts = np.exp(exponents) / (z + 1e-100) * np.linalg.solve(vectors, size * np.eye(count)[0])
+        return (parts @ vectors.T).real @ basis[:count]
 
-    state, resolvent = density.ravel(), None
-    for count in range(steps):
-        step = take_step(stage, count, 1.0, state, state, resolvent)
-        state, resolvent = step.values, step.jacobian
-        yield state.reshape(density.shape), values
+    for count in range(1, _MOST_VECTORS + 1):
+        vector = resolvent(transport.density(basis[count - 1]))
+        for _ in range(2):  # once leaves it short of orthogonal
+            overlaps = basis[:count] @ (weights * vector)
+            hessenberg[:count, count - 1] += overlaps
+            vector -= overlaps @ basis[:count]
+        rest = hessenberg[count, count - 1] = np.sqrt(weights @ vector**2)
+        if (complete := rest < 1e-13) or count % 3 == 0:
+            reached = transport.density(after(np.ones(1), count)[0])
+            # Iterates that agree have not converged if both have lost the mass.
+            change = (space.weights * abs(reached - earlier)).sum() + abs(
+                (space.weights * (reached - start)).sum()
+            )
+            if complete or change <= max(tolerance, -0.03 * (space.weights * reached.clip(max=0)).sum()):
+                shares = np.linspace(0.4, 1, max(4, count // 4))
+                return list(zip(shares, after(shares, count), strict=True))
+            earlier = reached
+        basis[count] = vector / rest
+    return []
+
+
+def follow(
+    transport_at: Callable[[float], Transport], density: Array, begin: float, end: float, tolerance: float
+) -> Iterator[Moment]:
+    """As `propagate`, under a policy that changes. ``tolerance`` is the error allowed in each time step."""
+    weights, time = transport_at(begin).space.weights.ravel(), begin
+
+    def stage(elapsed: float, known: Array, lag: float, _: Array, __: Array | None) -> tuple[Array, Array]:
+        nonlocal time
+        time = min(begin + elapsed, end)
+        values = _Resolvent(transport_at(time), lag)(known.reshape(density.shape))
+        return transport_at(time).density(values).ravel(), values
+
+    def norm(error: Array, _: Array) -> float:
+        """An early error is as narrow as the density then was, and fades."""
+        return float(weights @ abs(error)) * min(1, 4 * time / end) ** 2
+
+    for step in march(stage, density.ravel(), end - begin, norm, tolerance):
+        yield Moment(begin + step.time, step.values.reshape(density.shape), step.jacobian)
 
 
 def point_mass(space: Space, point: Array) -> Array:

@@ -1,22 +1,27 @@
-"""The finite horizon: each stage of a step back in time is the stationary equation with a larger discount."""
+"""The finite horizon: each step back in time is the stationary equation with a larger discount."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from femhjb.arrays import Array
 from femhjb.fem.linear import System
-from femhjb.fem.stepping import Step, march
+from femhjb.fem.stepping import march
 from femhjb.hjb.scheme import Scheme
-from femhjb.hjb.value import ValueFunction
+from femhjb.hjb.value import Timeline, ValueFunction
 from femhjb.problems.functions import require_finite
 
 __all__ = ["step_back"]
 
+Norm = Callable[[Array, Array], float]
 
-def step_back(
-    scheme: Scheme, norm: Callable[[Array, Array], float], tolerance: float
-) -> Iterator[tuple[ValueFunction, Step[System]]]:
-    """Yield v from the horizon back to time 0, each with the step that ends or, first, starts there."""
+
+def step_back(scheme: Scheme, norm: Norm, tolerance: float, walls: bool) -> tuple[Timeline, Array]:
+    """v from the horizon back to time 0, with an error of ``tolerance`` in each step.
+
+    With ``walls``, also the most by which a reflecting boundary would have changed each nodal value.
+    """
     problem, space = scheme.problem, scheme.space
     assert problem.horizon is not None and problem.terminal is not None
     horizon = problem.horizon
@@ -27,15 +32,35 @@ def step_back(
     last = ValueFunction(problem, space, paid, time=horizon)
 
     def stage(
-        elapsed: float, known: Array, step: float, guess: Array, jacobian: System | None
+        elapsed: float, known: Array, lag: float, guess: Array, jacobian: System | None
     ) -> tuple[Array, System]:
-        start = replace(last, values=guess, time=max(horizon - elapsed, 0.0))
-        value, root = scheme.solve(start, norm, tolerance / 300, known=known, step=step, jacobian=jacobian)
+        start = replace(last, values=guess, time=horizon - elapsed)
+        value, root = scheme.solve(start, norm, tolerance / 10, known=known, step=lag, jacobian=jacobian)
         return value.values, root.jacobian
 
-    for number, step in enumerate(march(stage, paid, [horizon], norm, tolerance)):
-        if (
-            number == 0
-        ):  # the equation need not hold at the horizon itself, so a parabola gives the rate there
-            yield replace(last, rates=step.rates - 2 * (step.values - paid) / step.length), step
-        yield replace(last, values=step.values, time=horizon - step.time, rates=-step.rates), step
+    snapshots, effect, largest = list[ValueFunction](), np.zeros(space.size), np.zeros(space.size)
+    for step in march(stage, paid, horizon, norm, tolerance):
+        snapshots.append(replace(last, values=step.values, time=horizon - step.time, rates=-step.rates))
+        if walls:
+            load = scheme.wall_load(step.values)
+            for _ in range(round(step.length / step.lag)):  # implicit Euler steps with the Jacobian at hand
+                effect = step.jacobian.solve(load + scheme.source_load(effect / step.lag), 1e-5)
+            largest = np.maximum(largest, abs(effect))
+    # The equation need not hold at the horizon itself, so the rate there is extrapolated.
+    first, second = snapshots[:2]
+    assert first.rates is not None and second.rates is not None
+    share = (horizon - first.time) / (first.time - second.time)
+    snapshots.insert(0, replace(last, rates=first.rates + share * (first.rates - second.rates)))
+    return Timeline(tuple(_thinned(snapshots, norm, 2 * tolerance))[::-1]), largest
+
+
+def _thinned(snapshots: list[ValueFunction], norm: Norm, tolerance: float) -> Iterator[ValueFunction]:
+    """The snapshots, latest first, that cubics in time need. Over a short span, errors spoil their slope."""
+    kept = 0
+    yield snapshots[0]
+    for end in range(2, len(snapshots)):
+        cubic, skipped = Timeline((snapshots[end], snapshots[kept])), snapshots[kept + 1 : end]
+        if any(norm(cubic.at(each.time).values - each.values, each.values) > tolerance for each in skipped):
+            kept = end - 1
+            yield snapshots[kept]
+    yield snapshots[-1]
