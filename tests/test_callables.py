@@ -145,6 +145,13 @@ def test_the_step_suits_the_noise(noise):
     assert_allclose(gradient, slope(x), rtol=0, atol=10 * noise**0.8)
 
 
+@pytest.mark.parametrize("length", [1, 1e4])
+def test_the_step_suits_single_precision(length):
+    value, slope = SHAPES["quartic"]
+    gradient = read(lambda x: np.float32(value(x / length))).with_gradient(length * POINTS[:1])[1][0]
+    assert_allclose(gradient * length, slope(x), rtol=0, atol=3e-4)
+
+
 def test_points_at_a_jump_are_not_taken_for_noise():
     points = np.r_[np.full(30, 0.3 + 1e-15), 0.3 + np.geomspace(1e-5, 1, 10)]
     gradient = read(lambda x: np.sin(x) + (x > 0.3)).with_gradient(points[None])[1][0]

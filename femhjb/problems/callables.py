@@ -64,7 +64,7 @@ class Callback:
             return self(dict(zip(COORDINATES, moved, strict=False)))
 
         values = at(points)
-        gradient = differences(at, points, values)[0]
+        gradient = differences(at, points, values, self._single)[0]
         if is_staircase(at, points, values, gradient):
             raise InputError(
                 f"{self.name} changes only by jumps, as rounded values and nearest-neighbour tables do, so "
@@ -106,6 +106,13 @@ class Callback:
             if plain is not None and _agree(plain, expected) and sound and (plain != plain[:, :1]).any():
                 return trial
         return self
+
+    @functools.cached_property
+    def _single(self) -> bool:
+        """Whether its results vary, and all fit in single precision."""
+        values = self._pointwise(probes(self.variables))
+        values = np.unique(values[abs(values) < 1e38])
+        return values.size > 2 and bool((values.astype(np.float32) == values).all())
 
     def _arguments(self, table: Array, single: bool) -> list[Array]:
         """An array for each argument, which the function may overwrite. Points come first if ``single``."""

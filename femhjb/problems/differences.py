@@ -53,6 +53,7 @@ class _Lines:
     points: Array
     values: Array
     axis: int
+    single: bool
     noise: float = 0.0
 
     def take(self, which: Array) -> "_Lines":
@@ -70,22 +71,27 @@ class _Lines:
         second, third, fourth = np.abs(b + c), np.abs((d - a) / 2 - (c - b)), np.abs(a + d - 4 * (b + c))
         size = np.abs(slope) + 64 * second
         truncation = fourth / 100 + third * (third / (size + third + 1e-300)) / 10
-        lost = 1e-16 * (np.abs(self.values) + np.abs(self.points[self.axis] * slope)) * (size > 0)
-        rounding = (lost + self.noise) / h
+        precision = 6e-8 if self.single else 1e-16 * (size > 0)
+        rounding = (precision * (abs(self.values) + abs(self.points[self.axis] * slope)) + self.noise) / h
         undefined = ~np.isfinite(truncation)  # the stencil left the function's domain
         size[undefined], truncation[undefined], rounding[undefined] = 0.0, np.inf, 0.0
         return _Estimate(slope, size, truncation, rounding, third, fourth, h)
 
 
 @np.errstate(all="ignore")
-def differences(function: Callable[[Array], Array], points: Array, values: Array) -> tuple[Array, Array]:
-    """The gradient ``(dim, n)`` and an estimate of its error, given the ``values`` at points ``(dim, n)``."""
+def differences(
+    function: Callable[[Array], Array], points: Array, values: Array, single: bool = False
+) -> tuple[Array, Array]:
+    """The gradient ``(dim, n)`` and an estimate of its error, given the ``values`` at points ``(dim, n)``.
+
+    ``single`` says that the function works in single precision.
+    """
     gradient, error = np.full((2, *points.shape), np.nan)
     finite = np.flatnonzero(np.isfinite(values))
     scouts = finite[:: len(finite) // _SCOUTS + 1]
     others = np.setdiff1d(finite, scouts, assume_unique=True)
     for axis in range(len(points) if len(finite) else 0):
-        lines = _Lines(function, points, values, axis)
+        lines = _Lines(function, points, values, axis, single)
         start = _first_step(lines.take(scouts))
         found = _search(lines.take(scouts), start, 0.0)
         rough = np.mean(found.fourth > 100 * _TARGET * found.size) > 0.5  # at every step tried
