@@ -138,9 +138,10 @@ def _assess(level: Level, start: Array | Spread, times: Array, stops: Array, tol
             # If both degrees leak freely, they agree on the stationary density, and both are wrong.
             doubt = max(doubt, leaks.max() - _ROUGH_TAIL)
         if end in times:
-            error = (space.weights * abs(difference)).sum() / 2 + abs(
-                (space.weights * high.clip(0)).sum() - 1
-            )
+            # What cancels within cells is the lower degree's wiggle, of which the higher has well under half.
+            masses = space.weights * difference
+            error = (0.6 * abs(masses).sum() + 0.4 * abs(masses.sum(axis=0)).sum()) / 2
+            error += abs((space.weights * high.clip(0)).sum() - 1)
             law = TransientLaw(level.high.timeline.at(end), values, transport.dynamics.bending)
             laws.append((law, float(error + missed + doubt + _IN_TIME * tol / 2)))
 

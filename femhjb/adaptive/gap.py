@@ -5,7 +5,14 @@ from functools import partial
 
 import numpy as np
 
-from femhjb.adaptive.backward import indicators, overflow, potentials, representable, require_confined
+from femhjb.adaptive.backward import (
+    indicators,
+    low_heights,
+    overflow,
+    potentials,
+    representable,
+    require_confined,
+)
 from femhjb.adaptive.inquiry import Inquiry, undecided
 from femhjb.adaptive.level import Ball, Level
 from femhjb.adaptive.loop import Verdict
@@ -16,6 +23,7 @@ from femhjb.fem.newton import NewtonError
 from femhjb.fokker_planck.dynamics import Dynamics
 from femhjb.fokker_planck.generator import Generator, deep_wells
 from femhjb.fokker_planck.spectrum import slowest_mode
+from femhjb.fokker_planck.stationary import lift
 
 __all__ = ["relaxation_rate"]
 
@@ -23,6 +31,7 @@ _RATE_SLACK = 10  # a rate may err by this many tolerances
 _ROUGH = 0.02  # on a mesh that leaves a mode rougher than this, the two degrees may agree by chance
 _FAR = 300  # a mode that still reaches out after this rise of u belongs to a continuous spectrum
 _GROWTH = 1.6
+_ROUGH_WEIGHTS = 1e-3  # a tolerance for the stationary density that shows its deep wells
 
 
 def relaxation_rate(inquiry: Inquiry) -> float:
@@ -53,7 +62,10 @@ def _growth(generator: Generator, ball: Ball, rate: float, tol: float) -> float:
 def _assess_rate(level: Level, tol: float) -> Verdict[float]:
     """The verdict's result is the logarithm of the rate."""
     try:
-        heights = potentials(level, tol)
+        # Only the balances between deep wells need u to the tolerance.
+        rough = low_heights(level, _ROUGH_WEIGHTS)
+        deep = deep_wells(dynamics_of(level.low), rough).passes.size
+        heights = potentials(level, tol) if deep else (rough, lift(level.spaces[0], rough, level.spaces[1]))
     except (NewtonError, LinearSolveError):
         return undecided(level, tol)
     low, high = (Generator(dynamics_of(s), u) for s, u in zip((level.low, level.high), heights, strict=True))
@@ -61,7 +73,8 @@ def _assess_rate(level: Level, tol: float) -> Verdict[float]:
     if level.setting.ball is not None:
         require_confined(high, space.boundary_nodes, level.inside(space), "relaxation rate")
     try:
-        coarse, mode = (slowest_mode(generator, wells, 0.01 * tol) for generator in (low, high))
+        coarse = slowest_mode(low, wells, 0.01 * tol)
+        mode = slowest_mode(high, wells, 0.01 * tol, coarse.modulus)
         weights = mode.presence()
     except LinearSolveError:
         lowest = high.heights.min(axis=0)

@@ -31,10 +31,14 @@ _LARGEST_EXPONENT = 300.0
 
 
 def upwinding(dynamics: Dynamics) -> Array:
-    """Samples of τb. It is half the distance between nodes where drift dominates, and less elsewhere."""
+    """Samples of τb. It is half the distance between nodes where drift dominates, and less elsewhere.
+
+    It vanishes where diffusion dominates. A point mass would be shifted by τb, at any degree.
+    """
     geometry, degree = dynamics.space.geometry, dynamics.space.degree
     crossings = np.linalg.norm(np.einsum("aic,iqc->aqc", geometry.inverse, dynamics.slope), axis=0)
-    return dynamics.slope / np.hypot(2 * degree * crossings, 4 * degree**3 * np.trace(geometry.metric))
+    drift, diffusion = 2 * degree * crossings, 4 * degree**3 * np.trace(geometry.metric)
+    return dynamics.slope / np.hypot(drift, diffusion) * np.minimum(10 * drift / diffusion, 1) ** 2
 
 
 def deep_wells(dynamics: Dynamics, potential: Array, stopped: Array | None = None) -> Wells:

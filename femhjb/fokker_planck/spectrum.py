@@ -23,11 +23,18 @@ class Mode(NamedTuple):
     rims: list[Array]
     presence: Callable[[], Array]
     """How much each node takes part in the mode. It may do so where the process has next to no mass."""
+    modulus: float = 0.0
+    """That of the eigenvalue, if there are no deep wells."""
 
 
-def slowest_mode(generator: Generator, wells: Wells, accuracy: float) -> Mode:
-    """Raises `LinearSolveError` if the mesh is too coarse to give a decaying mode."""
-    return _crossing(generator, wells, accuracy) if len(wells.groups) else _settling(generator, accuracy)
+def slowest_mode(generator: Generator, wells: Wells, accuracy: float, modulus: float = 0.0) -> Mode:
+    """Raises `LinearSolveError` if the mesh is too coarse to give a decaying mode.
+
+    A rough ``modulus`` of the eigenvalue saves a search.
+    """
+    if len(wells.groups):
+        return _crossing(generator, wells, accuracy)
+    return _settling(generator, accuracy, modulus)
 
 
 def _crossing(generator: Generator, wells: Wells, accuracy: float) -> Mode:
@@ -47,12 +54,12 @@ def _crossing(generator: Generator, wells: Wells, accuracy: float) -> Mode:
     return Mode(_log(rates.min()) - inverse.log_scale, values, inverse.rims, lambda: presence)
 
 
-def _settling(generator: Generator, accuracy: float) -> Mode:
+def _settling(generator: Generator, accuracy: float, modulus: float) -> Mode:
     """The eigenvalues γ + iω nearest to −σ have the least γ + (γ² + ω²)/2σ, so rotation needs a large σ."""
     space, masses, temperature = generator.space, generator.masses, generator.dynamics.temperature
     mean = space.add_up(cell_loads(space, Operator(masses)))
 
-    def nearest(shift: float, count: int) -> tuple[complex, Array, Callable[[], Array]]:
+    def nearest(shift: float, count: int) -> Mode:
         system = System(space, generator.matrices + shift * generator.inertia)
         precision = accuracy / max(1, shift / guess)
 
@@ -64,22 +71,25 @@ def _settling(generator: Generator, accuracy: float) -> Mode:
             result = system.solve(loads - mean * loads.sum(), 1e-5, transposed=True)
             return space.add_up(apply(generator.inertia.mT, result[space.dofs]))
 
-        def left() -> Array:
-            others, lefts = _largest(backward, space.size, count, 1e-4 / max(1, shift / guess))
-            return lefts[:, abs(others - inverses[slowest]).argmin()]
+        def presence() -> Array:
+            rank = np.count_nonzero(abs(inverses) > 0.99 * abs(inverses[slowest]))
+            others, lefts = _largest(backward, space.size, int(rank), 1e-4 / max(1, shift / guess))
+            return abs(lefts[:, abs(others - inverses[slowest]).argmin()] * vectors[:, slowest])
 
         inverses, vectors = _largest(forward, space.size, count, precision)
         slowest = (1 / inverses).real.argmin()
-        return 1 / inverses[slowest] - shift, vectors[:, slowest], left
+        rate = 1 / inverses[slowest] - shift
+        return Mode(_log(rate.real), vectors[:, slowest], [], presence, abs(rate))
 
     spread = np.cov(space.points.reshape(space.dim, -1), aweights=masses.ravel(), bias=True)
     variances = np.linalg.eigvalsh(np.atleast_2d(spread)).clip(space.geometry.widths.min() ** 2 / 1e4)
     guess = (masses * temperature).sum() / variances[-1]
-    rate, values, left = nearest(guess, 1)
     spin = np.sqrt((masses * (temperature * generator.flow) ** 2).sum() / variances[0])
-    if spin > 0.02 * abs(rate):
-        rate, values, left = nearest(guess + spin**2 / abs(rate), 6)
-    return Mode(_log(rate.real), values, [], lambda: abs(left() * values))
+    first = None if modulus else nearest(guess, 1)
+    modulus = first.modulus if first else modulus
+    if spin > 0.02 * modulus:
+        return nearest(guess + spin**2 / modulus, 6 if spin > modulus else 3)
+    return first or nearest(guess, 1)
 
 
 def _largest(
@@ -93,7 +103,7 @@ def _largest(
             LinearOperator((size, size), operator, dtype=float),
             count,
             v0=start,
-            ncv=min(size, 15 + 5 * count),
+            ncv=min(size, 6 + 4 * count),
             tol=accuracy,
             maxiter=200,
         )
