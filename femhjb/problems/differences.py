@@ -117,7 +117,7 @@ def is_staircase(function: Callable[[Array], Array], points: Array, values: Arra
     line = np.linspace(low, high, 32, axis=1)
     heights = function(line)
     treads = np.sort(heights[~differences(function, line, heights)[0].any(axis=0)])
-    return np.count_nonzero(np.diff(treads) > 1e-3 * np.ptp(values[level])) > 5
+    return bool(np.count_nonzero(np.diff(treads) > 1e-3 * np.ptp(values[level])) > 5)
 
 
 def _first_step(lines: _Lines) -> float:
