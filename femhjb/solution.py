@@ -18,6 +18,7 @@ from femhjb.adaptive.level import Level
 from femhjb.adaptive.loop import Outcome, Round
 from femhjb.adaptive.starts import FunctionLaw, Spread
 from femhjb.adaptive.stationary import assess_density
+from femhjb.adaptive.validity import holding_cells, require_held, require_stationary
 from femhjb.arrays import Array
 from femhjb.density import Density, gibbs_density
 from femhjb.errors import InputError
@@ -33,7 +34,7 @@ from femhjb.problems.fixed_policy import temperature_control
 from femhjb.problems.functions import as_function
 from femhjb.problems.policies import Policy
 from femhjb.problems.survey import Survey
-from femhjb.problems.validation import COORDINATES, described, number
+from femhjb.problems.validation import number
 
 __all__ = ["Solution", "tolerance"]
 
@@ -63,6 +64,8 @@ class Solution:
         tol: The tolerance that was met, or None if none was enforced.
         center, radius: The ball in which the solution holds, or None on a given mesh.
         history: The ``unknowns``, ``error`` and ``seconds`` of each mesh on the way.
+
+    ``level``, ``at`` and ``process`` serve femhjb's other modules, and may change with any release.
     """
 
     def __init__(
@@ -115,7 +118,7 @@ class Solution:
     def holds(self, points: Any) -> Any:
         """Whether the solution holds at each point."""
         points, single = as_points(points, self.problem.dim)
-        return as_result(self._cells(points) >= 0, single)
+        return as_result(holding_cells(self.level, points) >= 0, single)
 
     def value(self, points: Any, t: float | None = None) -> Any:
         """v, of shape ``(n,)``."""
@@ -150,7 +153,7 @@ class Solution:
         """
         asked = tolerance(tol, self.level.tol)
         if asked not in self._densities:
-            self._require_stationary("stationary density")
+            require_stationary(self.level, "stationary density")
             if (thermal := temperature_control(self.problem)) and np.ptp(thermal.temperature_range) == 0:
                 self._densities[asked] = gibbs_density(
                     thermal.landscape,
@@ -202,7 +205,7 @@ class Solution:
 
     def relaxation_rate(self, *, tol: float | None = None) -> float:
         """The spectral gap of the optimal process's generator, to a relative error of ``10 * tol``."""
-        self._require_stationary("relaxation rate")
+        require_stationary(self.level, "relaxation rate")
         return relaxation_rate(self._inquiry(tol))
 
     def hitting_time(self, region: Any, *, tol: float | None = None) -> Callable[[Any], Any]:
@@ -210,7 +213,7 @@ class Solution:
 
         Its relative error is at most ``100 * tol``. It refines its mesh for the points that it is given.
         """
-        self._require_stationary("mean hitting time")
+        require_stationary(self.level, "mean hitting time")
         times = HittingTimes(self._inquiry(tol), region)
 
         def mean_time(points: Any) -> Any:
@@ -265,19 +268,6 @@ class Solution:
             raise InputError(f"t must lie between 0 and the horizon {horizon:g}, not at {time:g}.")
         return self.level.answer.timeline.at(min(max(time, 0.0), horizon or 0.0))
 
-    def _require_stationary(self, subject: str) -> None:
-        if self.problem.horizon is not None:
-            raise InputError(
-                f"A problem with a horizon has no {subject}, as its policy changes in time. Use evolve."
-            )
-        if self.problem.exit_value is not None:
-            raise InputError(f"A process that stops at the boundary has no {subject}. Leave exit_value out.")
-        if (pieces := self.level.geometry.pieces) > 1:
-            raise InputError(
-                f"The mesh has {pieces} separate pieces, between which the process cannot move, so there is "
-                f"no one {subject}. Solve on each piece alone."
-            )
-
     def _inquiry(self, tol: float | None, share: float = 1.0) -> Inquiry:
         """It gets a copy of the level to refine, so that the solution stays as it is."""
         enforced = tol is not None or self.tol is not None
@@ -313,21 +303,6 @@ class Solution:
             survey=self._survey,
         )
 
-    def _cells(self, points: Array) -> Array:
-        cells, ball = self.level.geometry.locate(points), self.level.setting.ball
-        return cells if ball is None else np.where(ball.distances(points) <= 1 + 1e-9, cells, -1)
-
     def _locate(self, points: Any) -> tuple[Array, Array, bool]:
         points, single = as_points(points, self.problem.dim)
-        cells = self._cells(points)
-        if (cells < 0).any():
-            point = points[:, cells.argmin()]
-            place, remedy = described(COORDINATES[: len(point)], point), "It lies outside the mesh."
-            if self.center is not None:
-                remedy = (
-                    f"It holds within {self.radius:.4g} of {self.center.round(6).tolist()}. "
-                    f"Solve with radius={1.001 * np.linalg.norm(points, axis=0).max():.4g} "
-                    "to cover these points."
-                )
-            raise InputError(f"The solution does not hold at {place}. {remedy}")
-        return points, cells, single
+        return points, require_held(self.level, points), single

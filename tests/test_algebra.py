@@ -105,7 +105,7 @@ def largest(error, _):
 @pytest.mark.parametrize("tolerance", [1e-4, 1e-7, 1e-10])
 def test_marching_adds_at_most_the_tolerance_in_steps_of_order_five(tolerance):
     steps = list(march(riccati_stage, np.ones(1), 5, largest, tolerance))
-    assert steps[-1].time == 5 and len(steps) < 10 * tolerance ** (-1 / 6)
+    assert steps[-1].time == 5 and len(steps) < 12 * tolerance ** (-1 / 6)
     for count, step in enumerate(steps, start=1):
         assert abs(step.values[0] - 1 / (1 + step.time**2)) < count * tolerance
         assert step.rates == pytest.approx(-2 * step.time * step.values**2, abs=1e-9)

@@ -74,6 +74,14 @@ def test_the_value_and_its_rate_converge_in_time(tolerance):
         assert np.ptp(value.rates - (1 + t) * curvature**2 * x**2 / 2) < 20 * tolerance ** (3 / 4)
 
 
+def test_time_steps_do_not_leap_over_a_brief_cost():
+    cost = "u**2 + exp(-((t - 0.3)/0.02)**2)/0.02"
+    problem = femhjb.ControlProblem(
+        ["0"], 1, cost=cost, controls=(-1, 1), exploration=0, horizon=1, terminal="x"
+    )
+    assert femhjb.solve(problem, tol=1e-3).value(0.0) == pytest.approx(np.sqrt(np.pi), rel=1e-3)
+
+
 JACOBIAN_CASES = {
     **{f"temperature in {dim}D": femhjb.TemperatureControl(f) for dim, f in enumerate(WELLS, 1)},
     "controlled noise": femhjb.ControlProblem(["u - x"], "1 + u/2", cost="cos(x) + u**2", controls=(-1, 1)),

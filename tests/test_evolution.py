@@ -38,6 +38,13 @@ def test_a_point_spreads_into_a_gaussian(bowl, start, exponents):
         assert density.tv(relaxed(start, 0, time)) <= 1e-4
 
 
+@pytest.mark.parametrize("noise", [1, 0.1])
+def test_the_error_covers_a_point_that_the_drift_carries_far(noise):
+    problem = femhjb.ControlProblem(drift=["-x"], volatility=noise, cost="u**2", controls=(-1, 1))
+    density = femhjb.solve(problem).evolve(1.5, 1)
+    assert density.tv(gaussian(1.5 / math.e, -(noise**2) * math.expm1(-2) / 2)) <= density.error / 3
+
+
 def test_times_may_be_unsorted_repeated_zero_and_huge(bowl):
     times = [1e30, 0.3, 0, 0.3]
     for time, density in zip(times, bowl.evolve(gaussian(0.5, 0.01), times), strict=True):

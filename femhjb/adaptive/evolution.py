@@ -70,16 +70,16 @@ def _floors(level: Level, last: float, tol: float) -> tuple[Array, Array | None]
     return wells.floors, (1 + above / 4) ** -4
 
 
-def _transport(solved: Solved, floors: Array) -> Callable[[float], Transport]:
+def _transport(solved: Solved, floors: Array, upright: Array) -> Callable[[float], Transport]:
     scheme = solved.scheme
     if scheme.problem.horizon is None:
-        transport = Transport(dynamics_of(solved), floors)
+        transport = Transport(dynamics_of(solved), floors, upright)
         return lambda _: transport
 
     @lru_cache(maxsize=1)
     def at(time: float) -> Transport:
         _, drift, diffusion = solved.timeline.at(time).relaxed_samples(scheme.hamiltonian(time)).response
-        return Transport(Dynamics(scheme.space, drift, diffusion, scheme.whole_space), floors)
+        return Transport(Dynamics(scheme.space, drift, diffusion, scheme.whole_space), floors, upright)
 
     return at
 
@@ -87,7 +87,10 @@ def _transport(solved: Solved, floors: Array) -> Callable[[float], Transport]:
 def _assess(level: Level, start: Array | Spread, times: Array, stops: Array, tol: float) -> Verdict[Laws]:
     """Carry both degrees through the ``stops``."""
     floors, barrier = _floors(level, stops[-1], tol)
-    low_at, high_at = _transport(level.low, floors), _transport(level.high, floors)
+    cells = level.geometry.mesh.t
+    origin = cells[:, level.geometry.locate(start) if isinstance(start, np.ndarray) else []]
+    upright = np.asarray(np.isin(cells, origin).any(axis=0))
+    low_at, high_at = (_transport(solved, floors, upright) for solved in (level.low, level.high))
     coarse, space = level.spaces
     lift = coarse.element.basis(space.rule.points)
     shares, spill, doubt, laws = np.zeros(space.geometry.cells), 0.0, 0.0, Laws()
@@ -104,10 +107,9 @@ def _assess(level: Level, start: Array | Spread, times: Array, stops: Array, tol
         transport_at: Callable[[float], Transport], density: Array, begin: float, end: float, care: float
     ) -> Iterator[Moment]:
         """The degrees take different ``care``, so that their difference shows the error in time too."""
-        allowed = _IN_TIME * tol / care / stops.size
         if level.setting.problem.horizon is None:
-            return propagate(transport_at(begin), density, begin, end, allowed)
-        return follow(transport_at, density, begin, end, 3 * level.time_share * allowed)
+            return propagate(transport_at(begin), density, begin, end, _IN_TIME * tol / care / stops.size)
+        return follow(transport_at, density, begin, end, min(tol, 1e-2) * level.time_share * 2 / care)
 
     outer = space.geometry.on_boundary.any(axis=0)
     for begin, end in pairwise([0.0, *stops]):

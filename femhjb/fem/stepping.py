@@ -42,11 +42,19 @@ class Step(NamedTuple, Generic[J]):
 
 
 def march(
-    stage: Stage[J], start: Array, end: float, norm: Callable[[Array, Array], float], tolerance: float
+    stage: Stage[J],
+    start: Array,
+    end: float,
+    norm: Callable[[Array, Array], float],
+    tolerance: float,
+    longest: float = np.inf,
 ) -> Iterator[Step[J]]:
-    """Yield at least two steps from time 0 to ``end``, each of which adds an error within ``tolerance``."""
+    """Yield at least two steps from time 0 to ``end``, each of which adds an error within ``tolerance``.
+
+    None is much longer than ``longest``, lest it leap over a brief event.
+    """
     times, past, unchecked = [0.0], [start], list[Step[J]]()  # the latest first
-    lag, order, steady = end * min(0.1, 0.4 * tolerance**0.5), 1, 0
+    lag, order, steady = min(end * min(0.1, 0.4 * tolerance**0.5), longest / 2), 1, 0
     jacobian: J | None = None
     for _ in range(_MOST_STEPS):
         if lag < max(1e-14, 1e-4 * tolerance) * max(times[0], 1e-6 * end):
@@ -66,15 +74,16 @@ def march(
 
         misses = {
             k: norm(values - _extrapolate(times[: k + 1], past, time)[0], values) / tolerance
-            for k in range(max(order - 1, 1), min(order + 1, len(times) - 1, _HIGHEST_ORDER) + 1)
+            for k in range(max(order - 1, min(order, 2)), min(order + 1, len(times) - 1, _HIGHEST_ORDER) + 1)
         }
         errors = {k: miss * length / (times[0] + length - times[k]) for k, miss in misses.items()}
         accepted, steady = errors[order] <= 1, steady + 1
         # Where a high order is unstable it extrapolates little better than a lower one, and so gives way.
-        allowed = [k for k in misses if k <= order or (accepted and steady > 1)]
+        # Each change upsets the next few extrapolations, so one that is not forced has to wait.
+        allowed = [k for k in misses if k == order or (steady >= order if accepted else k < order)]
         _, best = min((misses[k] * 2**k, k) for k in allowed)
         factor = np.clip((3 * errors[best] + 1e-30) ** (-1 / (best + 1)), 0.1, 6)
-        factor *= _LENGTHS[order] / _LENGTHS[best]
+        factor = min(factor * _LENGTHS[order] / _LENGTHS[best], longest / 2 / lag)
         if accepted:
             yield from unchecked
             if time == end:
@@ -87,9 +96,9 @@ def march(
             lag, jacobian, steady = 0.8 * lag * min(factor, 0.9), None, 0
         elif best > order and factor < 0.9:  # the longer step of that order would fail
             continue
-        elif factor > _WORTHWHILE and steady > 2 and best <= order and left > 4 * length:
+        elif factor > _WORTHWHILE and steady > max(order - 1, 2) and best <= order and left > 4 * length:
             lag, jacobian, steady = lag * factor, None, 0
-        order = best
+        order, steady = best, steady if best == order else 0
     raise NewtonError(f"time steps stalled after a time of {times[0]:.6g}; the solution may blow up there")
 
 

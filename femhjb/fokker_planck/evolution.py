@@ -17,7 +17,7 @@ import numpy as np
 
 from femhjb.arrays import Array
 from femhjb.fem.assembly import Operator, apply, cell_loads, cell_matrices
-from femhjb.fem.linear import System
+from femhjb.fem.linear import System, invert
 from femhjb.fem.newton import NewtonError
 from femhjb.fem.space import Space
 from femhjb.fem.stepping import march
@@ -27,8 +27,9 @@ from femhjb.fokker_planck.generator import upwinding
 __all__ = ["Moment", "Transport", "follow", "point_mass", "propagate"]
 
 _LAGS = 12  # the length of an interval over the lag of the resolvent that spans it
+_CARRIED_LAGS = 48  # the same, where the drift carries the density far beyond its width
 _MOST_VECTORS = 60
-_MOST_PIECES = 256
+_MOST_PIECES = 1000
 
 
 class Moment(NamedTuple):
@@ -40,11 +41,14 @@ class Moment(NamedTuple):
 
 
 class Transport:
-    """The equation at one time, with the vertices ``floors`` of its deep wells."""
+    """The equation at one time, with the vertices ``floors`` of its deep wells.
 
-    def __init__(self, dynamics: Dynamics, floors: Array) -> None:
+    The cells marked ``upright`` are not upwinded. That would shift a point mass, alike at every degree.
+    """
+
+    def __init__(self, dynamics: Dynamics, floors: Array, upright: Array) -> None:
         self.dynamics, self.floors, self.space = dynamics, floors, dynamics.space
-        self.test = Operator(self.space.weights, -self.space.weights * upwinding(dynamics))
+        self.test = Operator(self.space.weights, -self.space.weights * ~upright * upwinding(dynamics))
 
     @cached_property
     def matrices(self) -> Array:
@@ -130,25 +134,28 @@ def propagate(
     transport: Transport, density: Array, begin: float, end: float, tolerance: float
 ) -> Iterator[Moment]:
     """The density on the way to ``end``, where it is within ``tolerance``, under a policy that stays."""
-    pieces, done = 1, 0
+    pieces, done, lags = 1, 0, _LAGS
     while pieces <= _MOST_PIECES:
         length = (end - begin) / pieces
-        resolvent = _Resolvent(transport, length / _LAGS)
-        while path := _exponential(resolvent, density, tolerance / pieces):
+        resolvent = _Resolvent(transport, length / lags)
+        while path := _exponential(resolvent, density, lags, tolerance, 1 / pieces):
             for share, values in path:
                 density = transport.density(values)
                 yield Moment(begin + (done + share) * length, density, values)
             if (done := done + 1) == pieces:
                 return
-        pieces, done = 4 * pieces, 4 * done
+        pieces, done, lags = 3 * pieces, 3 * done, _CARRIED_LAGS
     raise NewtonError(f"the density did not settle between the times {begin:g} and {end:g}")
 
 
-def _exponential(resolvent: _Resolvent, start: Array, tolerance: float) -> list[tuple[float, Array]]:
-    """The nodal values of q after shares of the resolvent's interval. There are none if it is too long.
+def _exponential(
+    resolvent: _Resolvent, start: Array, lags: int, tolerance: float, part: float
+) -> list[tuple[float, Array]]:
+    """The nodal values of q after shares of a time of ``lags`` lags. There are none if that is too long.
 
     With Z = (1 − lag·∂/∂t)⁻¹, the density after s lags is g(Z) Z p, where g(z) = exp(s − s/z)/z.
-    Arnoldi's method projects Z onto the first few Zⁿp, and g is taken of that small matrix.
+    Arnoldi's method projects Z onto the first few Zⁿp, and g is taken of that small matrix. It stops at a
+    ``part`` of the tolerance or, on a mesh that leaves negative values, of a few percent of their mass.
     """
     transport, space = resolvent.transport, resolvent.transport.space
     weights = space.add_up(np.broadcast_to(space.geometry.volumes, space.dofs.shape))
@@ -157,14 +164,14 @@ def _exponential(resolvent: _Resolvent, start: Array, tolerance: float) -> list[
         np.zeros((_MOST_VECTORS + 1, _MOST_VECTORS)),
     )
     first, earlier = resolvent(start), np.zeros_like(start)
-    size = np.sqrt(weights @ first**2)
+    size = np.sqrt(weights @ first**2) or 1.0
     basis[0] = first / size
 
     def after(shares: Array, count: int) -> Array:
         z, vectors = np.linalg.eig(hessenberg[:count, :count])
-        exponents = _LAGS * shares[:, None] * (1 - 1 / (z + 1e-100))
+        exponents = lags * shares[:, None] * (1 - 1 / (z + 1e-100))
         exponents[exponents.real > 1] = -np.inf  # nothing grows: such a z is 0, but for rounding
-        parts = np.exp(exponents) / (z + 1e-100) * np.linalg.solve(vectors, size * np.eye(count)[0])
+        parts = np.exp(exponents) / (z + 1e-100) * size * invert(vectors)[:, 0]
         return (parts @ vectors.T).real @ basis[:count]
 
     for count in range(1, _MOST_VECTORS + 1):
@@ -180,7 +187,9 @@ def _exponential(resolvent: _Resolvent, start: Array, tolerance: float) -> list[
             change = (space.weights * abs(reached - earlier)).sum() + abs(
                 (space.weights * (reached - start)).sum()
             )
-            if complete or change <= max(tolerance, -0.03 * (space.weights * reached.clip(max=0)).sum()):
+            if complete or change <= part * max(
+                tolerance, -0.03 * (space.weights * reached.clip(max=0)).sum()
+            ):
                 shares = np.linspace(0.4, 1, max(4, count // 4))
                 return list(zip(shares, after(shares, count), strict=True))
             earlier = reached
@@ -192,6 +201,9 @@ def follow(
     transport_at: Callable[[float], Transport], density: Array, begin: float, end: float, tolerance: float
 ) -> Iterator[Moment]:
     """As `propagate`, under a policy that changes. ``tolerance`` is the error allowed in each time step."""
+    if begin == 0:  # steps would have to follow each transient of the start, so the policy is held a moment
+        begin = end * tolerance ** (1 / 3)
+        *_, (_, density, _) = propagate(transport_at(begin / 2), density, 0, begin, tolerance)
     weights, time = transport_at(begin).space.weights.ravel(), begin
 
     def stage(elapsed: float, known: Array, lag: float, _: Array, __: Array | None) -> tuple[Array, Array]:
@@ -204,7 +216,7 @@ def follow(
         """An early error is as narrow as the density then was, and fades."""
         return float(weights @ abs(error)) * min(1, 4 * time / end) ** 2
 
-    for step in march(stage, density.ravel(), end - begin, norm, tolerance):
+    for step in march(stage, density.ravel(), end - begin, norm, tolerance, end / 10):
         yield Moment(begin + step.time, step.values.reshape(density.shape), step.jacobian)
 
 

@@ -31,10 +31,7 @@ _LARGEST_EXPONENT = 300.0
 
 
 def upwinding(dynamics: Dynamics) -> Array:
-    """Samples of τb. It is half the distance between nodes where drift dominates, and less elsewhere.
-
-    It vanishes where diffusion dominates. A point mass would be shifted by τb, at any degree.
-    """
+    """Samples of τb. It is half the distance between nodes where drift dominates, and 0 where noise does."""
     geometry, degree = dynamics.space.geometry, dynamics.space.degree
     crossings = np.linalg.norm(np.einsum("aic,iqc->aqc", geometry.inverse, dynamics.slope), axis=0)
     drift, diffusion = 2 * degree * crossings, 4 * degree**3 * np.trace(geometry.metric)

@@ -74,7 +74,9 @@ def _settling(generator: Generator, accuracy: float, modulus: float) -> Mode:
         def presence() -> Array:
             rank = np.count_nonzero(abs(inverses) > 0.99 * abs(inverses[slowest]))
             others, lefts = _largest(backward, space.size, int(rank), 1e-4 / max(1, shift / guess))
-            return abs(lefts[:, abs(others - inverses[slowest]).argmin()] * vectors[:, slowest])
+            # ARPACK may return either half of a conjugate pair alone.
+            gaps = np.minimum(abs(others - inverses[slowest]), abs(others.conj() - inverses[slowest]))
+            return abs(lefts[:, gaps.argmin()] * vectors[:, slowest])
 
         inverses, vectors = _largest(forward, space.size, count, precision)
         slowest = (1 / inverses).real.argmin()

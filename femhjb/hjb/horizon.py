@@ -14,6 +14,8 @@ from femhjb.problems.functions import require_finite
 
 __all__ = ["step_back"]
 
+_FEWEST_STEPS = 30  # where coefficients depend on time
+
 Norm = Callable[[Array, Array], float]
 
 
@@ -39,7 +41,8 @@ def step_back(scheme: Scheme, norm: Norm, tolerance: float, walls: bool) -> tupl
         return value.values, root.jacobian
 
     snapshots, effect, largest = list[ValueFunction](), np.zeros(space.size), np.zeros(space.size)
-    for step in march(stage, paid, horizon, norm, tolerance):
+    longest = np.inf if problem.autonomous else horizon / _FEWEST_STEPS
+    for step in march(stage, paid, horizon, norm, tolerance, longest):
         snapshots.append(replace(last, values=step.values, time=horizon - step.time, rates=-step.rates))
         if walls:
             load = scheme.wall_load(step.values)
