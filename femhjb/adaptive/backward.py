@@ -91,11 +91,13 @@ def indicators(
     scale: float,
     height: float,
     known: Array | float = 0.0,
+    stops: bool = False,
 ) -> tuple[Array, Array, float]:
     """Each cell's share in the relative error of a solution of the backward equation.
 
     Its nodal ``values`` matter where they are above ``scale``, and where u is below ``height`` or a pass.
-    ``known`` holds errors in each cell that the values do not show. Returns the shares that come from
+    ``known`` holds errors in each cell that the values do not show. ``stops`` says that the first well is
+    the region where the process ends, whose mass does not matter. Returns the shares that come from
     the solution's own shape, those that come from the coefficients, and an error that both degrees may have.
     """
     space, degree = high.space, low.space.degree
@@ -115,7 +117,8 @@ def indicators(
     for rim, top in zip(rims, passes, strict=True):
         own[rim] = np.maximum(own[rim], rough[rim] * np.exp(np.minimum(top - lowest[rim], 10)))
     # Its right side needs the mass of each well. Gauss points square the error of interpolation.
-    floors = high.potential[wells.floors].take(wells.labels[space.mesh.t], mode="clip").max(axis=0)
+    floors = np.r_[-np.inf if stops else high.potential[wells.floors[0]], high.potential[wells.floors[1:]]]
+    floors = floors.take(wells.labels[space.mesh.t], mode="clip").max(axis=0)
     own += space.surplus(np.exp(np.minimum(floors - potential, 0)), degree) ** 2
     change = high.potential - low.space.transfer(low.potential, space)
     tilts = importance * space.surplus(change[space.dofs], 0)

@@ -179,7 +179,7 @@ class HittingTimes:
         np.maximum.at(around, space.mesh.t, np.broadcast_to(peaks, space.mesh.t.shape))
         rough = 3 * times.misfits**2 * around[space.mesh.t].max(axis=0)
         own, inherited, unseen = indicators(
-            low, high, times.wells, inverse.rims, times.values[1], scale, height, rough
+            low, high, times.wells, inverse.rims, times.values[1], scale, height, rough, stops=True
         )
         # The degrees share the mesh's version of the region, and on a coarse mesh they can agree by chance.
         error, shares = max(errors.max(), 0.3 * min(own.max(), 1)) + unseen, np.minimum(own + inherited, 1)
