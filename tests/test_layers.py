@@ -7,7 +7,7 @@ from pathlib import Path
 import femhjb
 
 LAYERS = [
-    {"errors", "arrays", "atomic", "points", "progress"},
+    {"errors", "arrays", "atomic", "points", "progress", "threads"},
     {"fem", "problems", "landscapes"},
     {"output"},
     {"hjb", "fokker_planck", "paths"},

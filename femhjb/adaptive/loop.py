@@ -14,12 +14,12 @@ from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.newton import NewtonError
 from femhjb.progress import status_line
 
-__all__ = ["Outcome", "Round", "Verdict", "refine"]
+__all__ = ["AIM", "Outcome", "Round", "Verdict", "refine"]
 
 _MOST_ROUNDS = 80
 _PATIENCE = 10  # rounds in which the error has to fall
 _FRESH_MESHES = 3  # rounds in which the next mesh need not be a refinement of the last
-_AIM = 0.2  # of the tolerance, so that the next round is usually the last
+AIM = 0.2  # of the tolerance, so that the next round is usually the last
 _MORE = "Raise max_unknowns, as far as memory allows, or loosen tol"
 _UNCONFINED = (
     "it depends on the process far beyond the mesh, where the drift holds it too weakly, or not at all. "
@@ -122,7 +122,7 @@ def _stalled(errors: list[float]) -> bool:
 def _demand(verdict: Verdict[R], tol: float, history: list[Round]) -> Demand:
     """What the next mesh has to achieve."""
     stuck = len(history) > 1 and verdict.error > 0.7 * history[-2].error
-    reduction = 30.0 if math.isinf(verdict.error) else verdict.error / (_AIM * tol)
+    reduction = 30.0 if math.isinf(verdict.error) else verdict.error / (AIM * tol)
     if verdict.error <= tol:
         reduction = 1.0
     elif stuck:

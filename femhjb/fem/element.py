@@ -9,7 +9,7 @@ from skfem.element import ElementH1
 from skfem.refdom import RefLine, RefTet, RefTri
 
 from femhjb.arrays import Array
-from femhjb.fem.quadrature import barycentric, simplex_rule
+from femhjb.fem.quadrature import barycentric, cell_rule
 
 __all__ = ["Lagrange", "lagrange"]
 
@@ -47,6 +47,8 @@ class Lagrange(ElementH1):
         self.edge_dofs = inside[1] if dim == 3 else 0
         self.doflocs, self.dofnames = self.nodes.T, ["u"] * sum(inside[: dim + 1])
 
+        #: The points ``(dim, q)`` and weights of a rule that is exact for products of two basis functions.
+        self.quadrature = cell_rule(dim, 2 * degree)
         #: Nodal values to the coefficients of `monomials`.
         self.to_monomials = np.linalg.inv(self.monomials(self.nodes).T)
         #: The pairs (a, b), a ≤ b, in the order in which second derivatives are stored.
@@ -84,13 +86,12 @@ class Lagrange(ElementH1):
     @cache  # noqa: B019 (elements live as long as the process)
     def projection(self, degree: int) -> Array:
         """The matrix ``(n, n)`` of the L² projection onto polynomials of at most this degree."""
-        points, _ = simplex_rule(self.dim, self.degree + 1)
-        return self.fit(min(degree, self.degree), self.degree + 1) @ self.basis(points)
+        return self.fit(min(degree, self.degree)) @ self.basis(self.quadrature[0])
 
     @cache  # noqa: B019
-    def fit(self, degree: int, count: int) -> Array:
-        """The matrix from values on ``simplex_rule(dim, count)`` to nodal values of their L² fit."""
-        points, weights = simplex_rule(self.dim, count)
+    def fit(self, degree: int) -> Array:
+        """The matrix from values at the points of `quadrature` to nodal values of their L² fit."""
+        points, weights = self.quadrature
         if degree == 0:
             return np.tile(weights, (self.size, 1))
         target, root = lagrange(self.dim, degree), np.sqrt(weights)

@@ -14,6 +14,7 @@ from femhjb.fem.quadrature import barycentric
 __all__ = ["Geometry"]
 
 _SLACK = 1e-9  # how far outside a cell a point may lie, in barycentric coordinates
+_MOST_CANDIDATES = 2_000_000  # pairs of a bin and a cell, unless the mesh is large
 
 
 class Geometry:
@@ -45,6 +46,12 @@ class Geometry:
     def metric(self) -> Array:
         """∇ξ_a·∇ξ_b, ``(dim, dim, cells)``."""
         return np.einsum("aic,bic->abc", self.inverse, self.inverse)
+
+    @cached_property
+    def trace_factors(self) -> Array:
+        """The Laplacian's multiple of each ∂²/∂ξ_a∂ξ_b with a ≤ b, ``(pairs, cells)``."""
+        first, second = np.triu_indices(self.dim)
+        return self.metric[first, second] * (1 + (first < second))[:, None]
 
     @cached_property
     def normals(self) -> Array:
@@ -113,16 +120,20 @@ class Geometry:
     @cached_property
     def _bins(self) -> tuple[Array, Array, Array]:
         """A grid as graded as the mesh, and the cells that may reach into each bin, likeliest first."""
-        count = math.ceil((max(4 * self.cells, 256)) ** (1 / self.dim))
-        levels = np.quantile(self.corners.reshape(self.dim, -1), np.linspace(0, 1, 2 * count + 1), axis=1).T
-        cuts, middles = levels[:, 2:-1:2], levels[:, 1::2]
-        pad = 4 * _SLACK * self.radii
-        low, high = (
-            np.array([np.searchsorted(*pair) for pair in zip(cuts, bound, strict=True)])
-            for bound in (self.corners.min(axis=1) - pad, self.corners.max(axis=1) + pad)
-        )
-        spans = high - low + 1
-        sizes = spans.prod(axis=0)
+        count, pad = math.ceil(max(4 * self.cells, 256) ** (1 / self.dim)), 4 * _SLACK * self.radii
+        while True:
+            # Cuts through centroids seldom lie on facets, and so part few cells of a regular mesh.
+            levels = np.quantile(self.centroids, np.linspace(0, 1, 2 * count + 1), axis=1).T
+            cuts, middles = levels[:, 2:-1:2], levels[:, 1::2]
+            low, high = (
+                np.array([np.searchsorted(*pair) for pair in zip(cuts, bound, strict=True)])
+                for bound in (self.corners.min(axis=1) - pad, self.corners.max(axis=1) + pad)
+            )
+            spans = high - low + 1
+            sizes = spans.prod(axis=0)
+            if sizes.sum() <= max(_MOST_CANDIDATES, 20 * self.cells):
+                break
+            count = count * 2 // 3
         cells = np.repeat(np.arange(self.cells), sizes)
         rank = np.arange(cells.size) - np.repeat(np.cumsum(sizes) - sizes, sizes)
         index = np.empty((self.dim, cells.size), int)

@@ -2,13 +2,14 @@
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse.linalg import LinearOperator, SuperLU, gmres, splu
+from scipy.sparse.linalg import LinearOperator, SuperLU, gmres
 
 from femhjb.arrays import Array
 from femhjb.fem.assembly import apply
-from femhjb.fem.pattern import Pattern, pattern_of
+from femhjb.fem.pattern import Pattern, factorise, pattern_of
 from femhjb.fem.quadrature import barycentric
 from femhjb.fem.space import Space
+from femhjb.threads import in_parts
 
 __all__ = ["LinearSolveError", "System", "invert"]
 
@@ -16,7 +17,7 @@ _DIRECT_IN_3D = 3_000  # unknowns up to which a factorisation beats the iteratio
 _DIRECT_AS_LAST_RESORT = 80_000
 _MOST_SWEEPS = 5
 _SINGLE = 1e-6
-_BATCH = 64  # cells whose blocks fit in the cache
+_CHUNK = 100_000  # numbers in the matrices of a batch of cells: few enough to stay in the cache
 _BACKWARD_ERROR = 1e-9
 
 
@@ -34,10 +35,9 @@ class System:
     def __init__(
         self, space: Space, matrices: Array, fixed: Array | None = None, row_scales: Array | None = None
     ) -> None:
-        self.space, self._pattern = space, pattern_of(space)
-        outer = self._pattern.outer
-        if not np.isfinite(matrices.sum()):
-            raise LinearSolveError("the matrix is not finite")
+        skeleton = space.size - space.element.interior_dofs * len(matrices)
+        direct = space.dim < 3 or skeleton <= _DIRECT_IN_3D or space.degree == 1
+        self.space, self._pattern = space, pattern_of(space, direct)
         held = np.zeros(space.size, bool)
         if fixed is not None and fixed.size:
             held[fixed] = True
@@ -46,17 +46,12 @@ class System:
             matrices[cell, node] = 0
             matrices[cell, node, node] = 1 / np.bincount(numbers)[numbers]
 
-        # Static condensation of [[A, B], [C, D]], where D couples the nodes inside a cell.
-        self._inner = invert(matrices[:, outer:, outer:])
-        self._reduce = matrices[:, :outer, outer:] @ self._inner
-        self._extend = self._inner @ matrices[:, outer:, :outer]
-        condensed = matrices[:, :outer, outer:] @ self._extend
-        np.subtract(matrices[:, :outer, :outer], condensed, out=condensed)
+        self._inner, self._reduce, self._extend, condensed = _condense(matrices, self._pattern.outer)
         self._solver: _Direct | _TwoLevel
-        if space.dim < 3 or self._pattern.size <= _DIRECT_IN_3D or space.degree == 1:
+        if direct:
             self._solver = _Direct(self._pattern, condensed)
         else:
-            self._solver = _TwoLevel(space, condensed, held, row_scales)
+            self._solver = _TwoLevel(space, self._pattern, condensed, held, row_scales)
 
     def solve(
         self, load: Array, accuracy: float = 1e-10, transposed: bool = False, scale: float = np.inf
@@ -73,16 +68,37 @@ class System:
             inner, reduce, extend = inner.mT, extend.mT, reduce.mT
         inside = load[pattern.size :].reshape(len(inner), -1).T
         moved = np.bincount(pattern.dofs.ravel(), apply(reduce, inside).T.ravel(), pattern.size)
-        skeleton = self._solver.solve(load[: pattern.size] - moved, accuracy, transposed, scale)
-        return np.r_[skeleton, (apply(inner, inside) - apply(extend, skeleton[pattern.dofs].T)).T.ravel()]
+        skeleton = self._solver.solve(load[pattern.nodes] - moved, accuracy, transposed, scale)
+        solution = np.empty(load.size)
+        solution[pattern.nodes] = skeleton
+        solution[pattern.size :] = (apply(inner, inside) - apply(extend, skeleton[pattern.dofs].T)).T.ravel()
+        return solution
+
+
+def _condense(matrices: Array, outer: int) -> tuple[Array, Array, Array, Array]:
+    """D⁻¹, BD⁻¹, D⁻¹C and A − BD⁻¹C, of [[A, B], [C, D]], where D couples the nodes inside a cell."""
+    rim, core = slice(outer), slice(outer, None)
+    A, B, C, D = (matrices[:, rows, columns] for rows in (rim, core) for columns in (rim, core))
+    inner, reduce, extend, condensed = (np.empty(block.shape) for block in (D, B, C, A))
+
+    def eliminate(part: slice) -> None:
+        if not np.isfinite(matrices[part].sum()):
+            raise LinearSolveError("the matrix is not finite")
+        inner[part] = invert(D[part])
+        np.matmul(B[part], inner[part], out=reduce[part])
+        np.matmul(inner[part], C[part], out=extend[part])
+        np.subtract(A[part], B[part] @ extend[part], out=condensed[part])
+
+    in_parts(eliminate, len(matrices), _CHUNK // matrices[0].size + 1)
+    return inner, reduce, extend, condensed
 
 
 class _Direct:
-    """SuperLU, kept to the diagonal and to an ordering made for a symmetric pattern."""
+    """A sparse factorisation, with iterative refinement."""
 
     def __init__(self, pattern: Pattern, matrices: Array) -> None:
         self._matrix = pattern.matrix(pattern.add_up(matrices))
-        self._factors = _factorise(self._matrix)
+        self._factors = _factorise(self._matrix, pattern.ordered)
 
     def solve(self, load: Array, accuracy: float, transposed: bool, scale: float) -> Array:
         matrix = self._matrix.T if transposed else self._matrix
@@ -102,9 +118,11 @@ class _Direct:
 class _TwoLevel:
     """GMRES on the cell matrices, preconditioned on linear elements and then on each cell's nodes."""
 
-    def __init__(self, space: Space, matrices: Array, fixed: Array, row_scales: Array | None) -> None:
-        pattern = self._pattern = pattern_of(space)
-        self._matrices, dofs = matrices, pattern.dofs
+    def __init__(
+        self, space: Space, pattern: Pattern, matrices: Array, fixed: Array, row_scales: Array | None
+    ) -> None:
+        self._pattern, self._matrices, dofs = pattern, matrices, pattern.dofs
+        nodes = pattern.nodes[dofs, None]
         self._rescue: _Direct | None = None
         # Each cell has a say in a node in proportion to its part of the diagonal.
         parts = abs(np.einsum("cii->ci", matrices))[:, :, None] + 1e-300
@@ -113,16 +131,17 @@ class _TwoLevel:
         # Single precision is enough for the blocks, unless the rows span many orders of magnitude.
         precision = np.float32 if row_scales is None else np.float64
         entries, self._blocks = pattern.add_up(matrices), np.empty(matrices.shape, precision)
-        for start in range(0, len(dofs), _BATCH):
-            part = slice(start, start + _BATCH)
-            self._blocks[part] = invert(entries.take(pattern.slots[part]) / self._diagonal[dofs[part], None])
-            self._blocks[part] *= shares[part]
 
+        def invert_blocks(part: slice) -> None:
+            blocks = entries.take(pattern.slots[part]) / self._diagonal[dofs[part], None]
+            self._blocks[part] = invert(blocks) * shares[part]
+
+        in_parts(invert_blocks, len(dofs), _CHUNK // matrices[0].size + 1)
         corners = space.mesh.t.T
-        hats = barycentric(space.element.nodes).T[: pattern.outer].round(14) * ~fixed[dofs, None]
+        hats = barycentric(space.element.nodes).T[: pattern.outer].round(14) * ~fixed[nodes]
         tests = hats
         if row_scales is not None:
-            scales = np.where(hats > 0, row_scales[dofs, None], -1e300)
+            scales = np.where(hats > 0, row_scales[nodes], -1e300)
             largest = np.full(space.mesh.nvertices, -1e300)
             np.maximum.at(largest, corners, scales.max(axis=1))
             tests = hats * np.exp(scales - largest[corners][:, None])
@@ -182,25 +201,22 @@ class _TwoLevel:
 
     def _apply(self, matrices: Array, vector: Array) -> Array:
         scale = abs(vector).max() or 1.0  # single precision has a narrow range
-        return scale * self._add_up(
-            matrices @ (vector / scale).astype(matrices.dtype).take(self._pattern.dofs)[:, :, None]
+        local = (vector / scale).astype(matrices.dtype).take(self._pattern.dofs)[:, :, None]
+        products = np.empty_like(local)
+        in_parts(
+            lambda part: np.matmul(matrices[part], local[part], out=products[part]),
+            len(local),
+            8 * _CHUNK // matrices[0].size,
         )
+        return scale * self._add_up(products)
 
     def _add_up(self, local: Array) -> Array:
         return np.bincount(self._pattern.dofs.ravel(), local.ravel(), self._pattern.size)
 
 
-def _factorise(matrix: sparse.csr_array) -> SuperLU:
-    """The factors of the transpose, whose columns are our rows as they lie in memory."""
+def _factorise(matrix: sparse.csr_array, ordered: bool = False) -> SuperLU:
     try:
-        return splu(
-            matrix.T,
-            relax=1,
-            panel_size=2,
-            permc_spec="MMD_AT_PLUS_A",
-            diag_pivot_thresh=1e-3,
-            options={"SymmetricMode": True},
-        )
+        return factorise(matrix, ordered)
     except RuntimeError as error:
         raise LinearSolveError(str(error)) from error
 

@@ -1,83 +1,98 @@
 """Where the entries of cell matrices go in the global one, once the nodes inside cells are eliminated."""
 
-from functools import cache, cached_property
+from functools import cached_property
 from weakref import WeakKeyDictionary
 
 import numpy as np
 from scipy import sparse
+from scipy.sparse.linalg import SuperLU, splu
 
 from femhjb.arrays import Array
-from femhjb.fem.element import Lagrange
 from femhjb.fem.space import Space
 
-__all__ = ["Pattern", "pattern_of"]
+__all__ = ["Pattern", "factorise", "pattern_of"]
 
 
 class Pattern:
     """The sparsity pattern on the *skeleton*: the nodes on the boundaries of cells.
 
-    Two nodes span a sub-simplex, and the cells that share it are those that couple them. So pairs of
-    nodes are numbered as nodes are, entity by entity, and nothing has to be sorted.
+    The nodes of one vertex, edge or face all have the same neighbours. So the pattern is worked out on the
+    far smaller graph of those entities. So is the numbering, which if ``ordered`` keeps the factors sparse.
     """
 
-    def __init__(self, space: Space) -> None:
-        mesh, element = space.mesh, space.element
+    def __init__(self, space: Space, ordered: bool) -> None:
+        element, self.ordered = space.element, ordered
         self.outer = element.size - element.interior_dofs
-        #: ``(cells, outer)``
-        self.dofs = np.ascontiguousarray(space.dofs[: self.outer].T)
-        self.size = int(self.dofs.max()) + 1
+        spans = (element.indices[: self.outer] > 0) @ 2 ** np.arange(space.dim + 1)
+        _, leaders, owner, counts = np.unique(
+            spans, return_index=True, return_inverse=True, return_counts=True
+        )
+        rank = np.arange(self.outer) - leaders[owner]  # of each node among those of its entity
 
-        edges, facets = [mesh.t2e] if space.dim == 3 else [], [mesh.t2f] if space.dim > 1 else []
-        entity, rank, counts = _pair_layout(element)
-        starts, self.entries = [], 0
-        for count, numbers in zip(
-            counts, [mesh.t, *edges, *facets, np.arange(mesh.nelements)[None]], strict=True
-        ):
-            starts.append(self.entries + count * numbers.astype(np.intp))
-            self.entries += count * (int(numbers.max()) + 1)
+        names, entities = np.unique(space.dofs[leaders].T, return_inverse=True)
+        if ordered:
+            entities = _elimination_order(entities, names.size)[entities]
+        widths = np.empty(names.size, np.intp)
+        widths[entities] = counts
+        self.size = int(widths.sum())
+        #: Our number for each node of each cell, ``(cells, outer)``.
+        self.dofs = (widths.cumsum() - widths)[entities].take(owner, axis=1) + rank
+        #: The space's number for each of ours.
+        self.nodes = np.empty(self.size, np.intp)
+        self.nodes[self.dofs] = space.dofs[: self.outer].T
+
+        pairs, pair = np.unique(entities[:, :, None] * names.size + entities[:, None], return_inverse=True)
+        rows, columns = np.divmod(pairs, names.size)
+        offsets = np.r_[0, widths[columns].cumsum()]
+        row_offsets = offsets[np.searchsorted(rows, np.arange(names.size + 1))]
+        self._starts = np.r_[0, np.diff(row_offsets).repeat(widths).cumsum()]
         #: The entry to which each number of each cell matrix is added, ``(cells, outer, outer)``.
-        self.slots = np.vstack(starts).T.take(entity, axis=1)
-        self.slots += rank
+        self.slots = ((offsets[:-1] - row_offsets[rows])[pair].take(owner, axis=2) + rank).take(owner, axis=1)
+        self.slots += self._starts[self.dofs, None]
 
     def add_up(self, matrices: Array) -> Array:
         """The entries of the sum of cell matrices ``(cells, outer, outer)``."""
-        return np.bincount(self.slots.ravel(), matrices.ravel(), self.entries)
+        return np.bincount(self.slots.ravel(), matrices.ravel(), self._starts[-1])
 
     def matrix(self, entries: Array) -> sparse.csr_array:
-        layout = self._layout
-        return sparse.csr_array(
-            (entries.take(layout.data), layout.indices, layout.indptr), shape=layout.shape
-        )
+        matrix = sparse.csr_array((entries, self._columns, self._starts.astype(np.int32)), (self.size,) * 2)
+        matrix.has_canonical_format = True
+        return matrix
 
     @cached_property
-    def _layout(self) -> sparse.csr_array:
-        rows, columns = np.empty((2, self.entries), np.int32)
-        rows[self.slots], columns[self.slots] = self.dofs[:, :, None], self.dofs[:, None, :]
-        numbers = np.arange(self.entries, dtype=np.int32)
-        return sparse.csr_array((numbers, (rows, columns)), shape=(self.size, self.size))
+    def _columns(self) -> Array:
+        columns = np.empty(self._starts[-1], np.int32)
+        columns[self.slots] = self.dofs[:, None].astype(np.int32)
+        return columns
 
 
 _PATTERNS: WeakKeyDictionary[Space, Pattern] = WeakKeyDictionary()
 
 
-def pattern_of(space: Space) -> Pattern:
+def pattern_of(space: Space, ordered: bool) -> Pattern:
     """The space's pattern, which is built once and lives as long as the space."""
     if space not in _PATTERNS:
-        _PATTERNS[space] = Pattern(space)
+        _PATTERNS[space] = Pattern(space, ordered)
     return _PATTERNS[space]
 
 
-@cache
-def _pair_layout(element: Lagrange) -> tuple[Array, Array, list[int]]:
-    """Each pair of skeleton nodes' entity and rank there; and the pairs per entity of each dimension."""
-    outer = element.size - element.interior_dofs
-    indices = element.indices[:outer]
-    spans = (indices[:, None] + indices[None, :]) > 0
-    entity, rank = np.empty((2, outer, outer), np.intp)
-    counts = [0] * (element.dim + 1)
-    for number, vertices in enumerate(element.entities):
-        first, second = np.nonzero((spans == np.isin(range(element.dim + 1), vertices)).all(axis=2))
-        order = np.lexsort(np.hstack([indices[first], indices[second]]).T)
-        entity[first, second], rank[first[order], second[order]] = number, np.arange(order.size)
-        counts[len(vertices) - 1] = order.size
-    return entity, rank, counts
+def factorise(matrix: sparse.csr_array, ordered: bool = False) -> SuperLU:
+    """The factors of the transpose, whose columns are our rows as they lie in memory.
+
+    SuperLU keeps to the diagonal, and to an ordering made for a symmetric pattern.
+    """
+    return splu(
+        matrix.T,
+        relax=1,
+        panel_size=2,
+        permc_spec="NATURAL" if ordered else "MMD_AT_PLUS_A",
+        diag_pivot_thresh=1e-3,
+        options={"SymmetricMode": True},
+    )
+
+
+def _elimination_order(entities: Array, count: int) -> Array:
+    """Each entity's place by minimum degree, which SciPy gives only along with a factorisation."""
+    cells, each = entities.shape
+    incidence = sparse.csr_array((np.ones(entities.size), entities.ravel(), each * np.arange(cells + 1)))
+    return factorise(incidence.T.tocsr() @ incidence + sparse.eye_array(count)).perm_c.astype(np.intp)

@@ -7,7 +7,9 @@ from scipy.special import roots_jacobi
 
 from femhjb.arrays import Array
 
-__all__ = ["barycentric", "facet_rule", "simplex_rule"]
+__all__ = ["barycentric", "cell_rule", "facet_rule", "simplex_rule"]
+
+_TABULATED = {2: 50, 3: 15}
 
 
 def barycentric(reference: Array) -> Array:
@@ -30,6 +32,20 @@ def simplex_rule(dim: int, count: int) -> tuple[Array, Array]:
         [np.kron(1 - height, base).reshape(dim - 1, count**dim), height.repeat(base_weights.size)]
     )
     return points, np.kron(weights / weights.sum(), base_weights)
+
+
+@cache
+def cell_rule(dim: int, exactness: int) -> tuple[Array, Array]:
+    """As `simplex_rule`, exact to a given degree with as few points as are known to do.
+
+    The rules of Xiao and Gimbutas (2010) need two thirds of the points in 2D, and a third in 3D.
+    """
+    if dim == 1 or exactness > _TABULATED[dim]:
+        return simplex_rule(dim, exactness // 2 + 1)
+    from modepy import XiaoGimbutasSimplexQuadrature
+
+    rule = XiaoGimbutasSimplexQuadrature(exactness, dim)
+    return (1 + rule.nodes) / 2, rule.weights / rule.weights.sum()
 
 
 @cache

@@ -14,7 +14,7 @@ from skfem.assembly import Dofs
 from femhjb.arrays import Array
 from femhjb.fem.element import Lagrange, lagrange
 from femhjb.fem.geometry import Geometry
-from femhjb.fem.quadrature import facet_rule, simplex_rule
+from femhjb.fem.quadrature import facet_rule
 
 __all__ = ["Rule", "Space"]
 
@@ -31,7 +31,7 @@ class Rule(NamedTuple):
 
 @cache
 def _rules(element: Lagrange) -> tuple[Rule, Rule]:
-    rules = simplex_rule(element.dim, element.degree + 1), facet_rule(element.dim, element.degree)
+    rules = element.quadrature, facet_rule(element.dim, element.degree)
     inside, facets = (Rule(x, weights, element.basis(x) @ element.derivatives) for x, weights in rules)
     return inside, facets
 
@@ -94,7 +94,7 @@ class Space:
 
     def fit(self, samples: Array, degree: int | None = None) -> Array:
         """Samples to local values, by L² projection in each cell onto polynomials of a degree."""
-        return self.element.fit(self.degree if degree is None else degree, self.degree + 1) @ samples
+        return self.element.fit(self.degree if degree is None else degree) @ samples
 
     def gradient(self, local: Array) -> Array:
         """The gradient ``(dim, n, cells)`` of local values ``(n, cells)``."""
@@ -113,8 +113,7 @@ class Space:
     def laplacian(self, local: Array) -> Array:
         """``(n, cells)``"""
         second = self.element.derivatives[self.dim + 1 :] @ (local - local[0])
-        factors = np.array([self.geometry.metric[a, b] * (1 if a == b else 2) for a, b in self.element.pairs])
-        return np.einsum("tc,tnc->nc", factors, second)
+        return np.einsum("tc,tnc->nc", self.geometry.trace_factors, second)
 
     def surplus(self, local: Array, degree: int) -> Array:
         """How far, in each cell, local values ``(..., n, cells)`` are from polynomials of a degree."""

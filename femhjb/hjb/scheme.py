@@ -6,8 +6,8 @@ With t from `relaxation`, and A the optimal diffusion scaled to the trace of I, 
 
 For A = I the first term is ∫ ∇v·∇w + Δv w, so this is Galerkin's method for Δv = z, where z = Δv + t
 is the Laplacian that the equation asks for. Left as it is, the boundary reflects. Where it only cuts
-off the whole space, the flux of the best quadratic in each outer cell is let through, so that a
-solution which grows is not bent.
+off the whole space, the flux of v's trend in each outer cell is let through, so that a solution which
+grows is not bent. That trend is the best quadratic or, where the drift is strong, a higher polynomial.
 """
 
 from collections.abc import Callable
@@ -19,7 +19,15 @@ from typing import Any
 import numpy as np
 
 from femhjb.arrays import Array
-from femhjb.fem.assembly import Operator, apply, cell_loads, cell_matrices, flux_matrices
+from femhjb.fem.assembly import (
+    Operator,
+    Tabulated,
+    apply,
+    cell_loads,
+    cell_matrices,
+    flux_matrices,
+    isotropic_flux,
+)
 from femhjb.fem.linear import System
 from femhjb.fem.newton import Root, newton
 from femhjb.fem.space import Space
@@ -37,7 +45,7 @@ _RESTABILISED = (0, 3, 8)  # the residuals of a solve for which κ and τ are wo
 class Scheme:
     """One problem's equation on one space.
 
-    ``viscosity`` is extra diffusion, which makes it easier. ``trend`` is the degree of the polynomial
+    ``viscosity`` is extra diffusion, which makes it easier. ``trend`` is the least degree of the polynomial
     whose flux a cut-off boundary lets through.
     """
 
@@ -102,9 +110,11 @@ class Scheme:
         space, shape = self.space, self.space.weights.shape
         relaxed = value.relaxed_samples(self.hamiltonian(value.time), viscosity=self.viscosity, **options)
         self.relaxed = relaxed
-        flux = self._isotropic_flux if self.problem.isotropic else self._flux(relaxed.response.diffusion)
+        flux, (outer, passed) = self._plain_fluxes if self.problem.isotropic else self._shaped_fluxes(relaxed)
         local = value.values[space.dofs]
-        loads = apply(flux, local - local[0]) + cell_loads(space, self._test(relaxed, relaxed.excess))
+        local -= local[0]
+        loads = apply(flux, local) + cell_loads(space, self._test(relaxed, relaxed.excess))
+        loads[:, outer] -= apply(passed, local[:, outer])
         residual, fixed = space.add_up(loads) - self._inflow, None
         if (payment := self.problem.exit_value) is not None:
             fixed = space.boundary_nodes
@@ -121,8 +131,9 @@ class Scheme:
                 -drift.reshape(-1, *shape),
                 -diffusion.reshape(*diffusion.shape[:-1], *shape),
             )
-            matrices = cell_matrices(space, (self._linear_test, change))
-            return System(space, np.add(matrices, flux, out=matrices), fixed)
+            matrices = cell_matrices(space, (self._linear_test, change), plus=flux)
+            matrices[outer] -= passed
+            return System(space, matrices, fixed)
 
         return residual, linearise
 
@@ -156,23 +167,39 @@ class Scheme:
         return 1 / (mean_diagonal(relaxed.response.diffusion) + relaxed.damping)
 
     @cached_property
-    def _isotropic_flux(self) -> Array:
-        return self._flux(None)
+    def _plain_fluxes(self) -> tuple[Tabulated, tuple[Array, Array]]:
+        return isotropic_flux(self.space), self._passed_flux(None)
 
-    def _flux(self, diffusion: Array | None) -> Array:
-        tensor = None if diffusion is None else shape_of_diffusion(self.space, diffusion)
-        matrices = flux_matrices(self.space, tensor)
-        if self.whole_space:
-            cells, passed = self._passed_flux(tensor)
-            matrices[cells] -= passed
-        return matrices
+    def _shaped_fluxes(self, relaxed: Relaxed) -> tuple[Array, tuple[Array, Array]]:
+        tensor = shape_of_diffusion(self.space, relaxed.response.diffusion)
+        return flux_matrices(self.space, tensor), self._passed_flux(tensor)
 
     def _passed_flux(self, tensor: Array | None) -> tuple[Array, Array]:
-        """The outer cells, and their matrices of the flux that is let through."""
+        """The cells at a cut-off boundary, and their matrices of the flux that is let through."""
         space = self.space
-        cells = np.flatnonzero(space.geometry.on_boundary.any(axis=0))
+        cells = np.flatnonzero(space.geometry.on_boundary.any(axis=0) & self.whole_space)
         matrices = flux_matrices(space, tensor, cells)
-        return cells, matrices @ space.element.projection(self.trend)
+        projections = np.array([space.element.projection(degree) for degree in range(space.degree)])
+        return cells, matrices @ projections[self._trends[cells]]
+
+    @cached_property
+    def _trends(self) -> Array:
+        """The degree of the polynomial whose flux passes, in each outer cell.
+
+        The closer that flux is to v's own, the weaker is the layer at the boundary, whose ripples would
+        reach the ball. The equation stays well posed while the degree is below the root of the Péclet number.
+        """
+        space, geometry = self.space, self.space.geometry
+        trends = np.full(geometry.cells, self.trend)
+        if self.problem.horizon is None:
+            facet, cell = np.nonzero(geometry.on_boundary)
+            normals, (_, drift, diffusion) = geometry.normals[:, facet, cell], self.relaxed.response
+            inward = -np.einsum("iqc,ic->qc", drift.reshape(space.points.shape)[..., cell], normals)
+            noise = mean_diagonal(diffusion).reshape(space.weights.shape)[:, cell] + 1e-100
+            reach = space.dim * geometry.volumes[cell] / (normals**2).sum(axis=0)
+            peclet = (reach * inward / noise).min(axis=0).clip(0)
+            trends[cell] = np.sqrt(2 * peclet).clip(self.trend, max(space.degree - 2, self.trend))
+        return trends
 
 
 def shape_of_diffusion(space: Space, diffusion: Array) -> Array:
