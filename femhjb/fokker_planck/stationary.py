@@ -16,6 +16,7 @@ from femhjb.arrays import Array
 from femhjb.fem.assembly import Operator, cell_loads
 from femhjb.fem.lattice import lattice
 from femhjb.fem.newton import NewtonError
+from femhjb.fem.quadrature import barycentric
 from femhjb.fem.space import Space
 from femhjb.fokker_planck.action import least_action
 from femhjb.fokker_planck.balance import Balance
@@ -30,6 +31,7 @@ __all__ = ["Potential", "doubts", "least_values", "lift", "masses_of", "solve_po
 _STEEPEST = {1: (12, 20, 14), 2: (12, 24, 14), 3: (5, 16, 9)}
 _EDGES_SUFFICE = 1e-2  # a tolerance that needs no high order
 _SMOOTH = 0.1  # past the bulk, a cell in which u has higher terms than this holds a layer
+_WILD = 100  # a cell in which w swings by this many times its median goes back to edge fluxes
 _MOST_PASSES = 25
 
 
@@ -135,34 +137,53 @@ def _settle(
     dynamics: Dynamics, values: Array, border: Array, rough: bool, tolerance: float, rarity: float
 ) -> tuple[Array, Array, Balance]:
     """Make passes until u is found. Also returns which cells were resolved, and the last system."""
-    space, dofs = dynamics.space, dynamics.space.dofs
+    space = dynamics.space
     unruly = np.zeros(space.geometry.cells, bool)
     for count in range(_MOST_PASSES):
         resolved = _resolves(dynamics, values) & ~unruly & (not rough)
         balance = Balance(dynamics, values, resolved, border)
         factors = balance.solve()
-        # High order does not keep w positive. Where it fails to, the cell goes back to edge fluxes.
-        local = factors[dofs]
-        failed = resolved & (local.min(axis=0) < 0.02 * abs(local).max(axis=0))
-        unruly |= failed | (
-            ~resolved & (count > 2) & (not rough)
-        )  # cells that flip to and fro would never settle
-        factors[dofs[:, failed]] = np.median(local[:, failed], axis=0)
-        step = np.log(np.maximum(factors, balance.smallest))
+        step, failed = _logarithm(space, factors, resolved, balance.smallest)
         values = values - step
+        # Cells that flipped to and fro would never settle.
+        unruly |= failed | (~resolved & (count > 2) & (not rough))
 
-        # What a pass leaves is of second order in how much its step varies within resolved cells.
-        masses, variation = masses_of(dynamics, values).sum(axis=0), np.ptp(step[dofs], axis=0)
-        means = step[dofs].mean(axis=0)
-        left = masses @ (
-            resolved * np.minimum(0.1 * variation**2 + failed, 1) + 0.02 * abs(means - masses @ means)
-        )
+        left = (
+            masses_of(dynamics, values) * np.where(failed, 1, resolved * _misfits(space, factors, step))
+        ).sum()
         level = values[balance.wells.passes].max(initial=values.min()) + rarity
         unfinished = (values[abs(step) > 0.7 * LARGEST_GAIN] < level).any()
         if not unfinished and (tolerance > _EDGES_SUFFICE if rough else left < tolerance):
             return values, resolved, balance
         rough = rough and unfinished
     raise NewtonError("the density did not settle")
+
+
+def _logarithm(space: Space, factors: Array, resolved: Array, smallest: float) -> tuple[Array, Array]:
+    """Nodal values for ln w, and the resolved cells in which w is too wild to have one.
+
+    Galerkin's w is accurate where the mass is, and may swing at the upper end of a cell. Interpolating its
+    logarithm would spread that over the cell. So there, ln w ≈ s + w·exp(−s) − 1, about a linear s.
+    """
+    local = factors[space.dofs]
+    middles = np.median(local, axis=0)
+    failed = resolved & ~(abs(local - middles).max(axis=0) < _WILD * middles)
+    step, levels = np.log(np.maximum(factors, smallest)), np.log(np.maximum(middles, smallest))
+    step[space.dofs[:, failed]] = levels[failed]
+    cells = np.flatnonzero(resolved & ~failed)
+    corners = space.mesh.t[:, cells].ravel()
+    at_corners = np.bincount(corners, np.tile(levels[cells], space.dim + 1)) / np.bincount(corners).clip(1)
+    s = barycentric(space.element.nodes).T @ at_corners[corners].reshape(space.dim + 1, -1)
+    step[space.dofs[:, cells]] = s + (local[:, cells] * np.exp(-s) - 1).clip(-3, 3)
+    return step, failed
+
+
+def _misfits(space: Space, factors: Array, step: Array) -> Array:
+    """Samples of the relative error that a pass leaves: exp(step) is not w, and the true w no polynomial."""
+    local = factors[space.dofs]
+    inverse = np.exp(-space.sample(step[space.dofs]).clip(-50, 50))
+    highest = space.sample(local - space.element.projection(space.degree - 1) @ local)
+    return np.minimum(abs(space.sample(local) * inverse - 1) + 0.15 * abs(highest) * inverse, 1)
 
 
 def lift(space: Space, values: Array, target: Space, parents: Array | None = None) -> Array:

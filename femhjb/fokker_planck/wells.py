@@ -32,41 +32,41 @@ def find_wells(cells: Array, heights: Array, depth: float, allowed: Array | None
     Others drain into these. Each column of ``cells`` lists vertices that are joined to each other.
     """
     order = np.argsort(heights, kind="stable")
-    ranks = np.argsort(order)  # vertices are renumbered by height
-    cells = ranks[cells]
+    ranks = np.empty_like(order)  # vertices are renumbered by height
+    ranks[order] = np.arange(order.size)
+    first, second = (ranks[cells[side].ravel()] for side in np.triu_indices(len(cells), 1))
+    lower, upper = np.minimum(first, second), np.maximum(first, second)
     drains = np.arange(order.size)
-    np.minimum.at(drains, cells, cells.min(axis=0)[None].repeat(len(cells), axis=0))
+    np.minimum.at(drains, upper, lower)
     while not np.array_equal(drains, further := drains[drains]):
         drains = further
+    is_pit = drains == np.arange(order.size)
+    pits, basins = order[is_pit], (is_pit.cumsum() - 1)[drains]
 
-    ends = cells[np.array(np.triu_indices(len(cells), 1))].reshape(2, -1)
-    ends = ends[:, drains[ends[0]] != drains[ends[1]]]
-    ends = ends[:, np.argsort(ends.max(axis=0))]
-    _, lowest = np.unique(drains[ends].min(axis=0) * order.size + drains[ends].max(axis=0), return_index=True)
-    ends = ends[:, np.sort(lowest)]
+    # The lowest edge between each two basins, in the order in which the rising water reaches them.
+    borders = np.flatnonzero(basins[lower] != basins[upper])
+    borders = borders[np.argsort(upper[borders])]
+    shores = np.sort([basins[lower[borders]], basins[upper[borders]]], axis=0)
+    lowest = np.sort(np.unique(shores[0] * pits.size + shores[1], return_index=True)[1])
 
-    members = {floor: [floor] for floor in np.unique(drains).tolist()}
-    lake, well = np.arange(order.size), np.arange(order.size)
-    flooded: dict[int, tuple[list[int], int]] = {}
-    for shores, level in zip(drains[ends].T, ends.max(axis=0), strict=True):
-        shore, _ = shores[np.argsort(lake[shores])]
-        older, younger = sorted(lake[shores].tolist())
+    lakes, owners = np.arange(pits.size), np.arange(pits.size)  # of each basin, named by their lowest pit
+    flooded: dict[int, tuple[Array, int]] = {}
+    for pair, saddle in zip(
+        shores[:, lowest].T.tolist(), order[upper[borders[lowest]]].tolist(), strict=True
+    ):
+        (older, shore), (younger, _) = sorted((lakes[basin], basin) for basin in pair)
         if older == younger:
             continue
-        basins = members.pop(younger)
-        if heights[order[level]] - heights[order[younger]] >= depth and (
-            allowed is None or allowed[order[younger]]
-        ):
-            flooded[younger] = (basins, level)
+        members = lakes == younger
+        lakes[members] = older
+        if heights[saddle] - heights[pits[younger]] >= depth and (allowed is None or allowed[pits[younger]]):
+            flooded[younger] = members, saddle
         else:
-            well[well == younger] = well[shore]
-        lake[basins] = older
-        members[older] += basins
+            owners[owners == younger] = owners[shore]
 
-    well[~np.isin(well, list(flooded))] = 0  # parts of the graph that never join the lowest well
     floors = np.array([0, *sorted(flooded)])
-    groups = np.array([np.isin(floors, flooded[floor][0]) for floor in floors[1:]], bool).reshape(
-        -1, floors.size
-    )
+    numbers = np.zeros(pits.size, int)  # parts of the graph that never join the lowest well count as its own
+    numbers[floors] = np.arange(floors.size)
+    groups = np.array([flooded[floor][0][floors] for floor in floors[1:]], bool).reshape(-1, floors.size)
     passes = np.array([flooded[floor][1] for floor in floors[1:]], int)
-    return Wells(order[floors], np.searchsorted(floors, well[drains[ranks]]), groups, order[passes])
+    return Wells(pits[floors], numbers[owners][basins[ranks]], groups, passes)
