@@ -262,7 +262,9 @@ def test_shells_and_bisection_give_the_same_answer_on_a_ring():
     centred, off_centre = (
         femhjb.solve(ring, tol=1e-5, radius=1.2, center=center) for center in ([0, 0], [0.2, 0.1])
     )
-    assert len(centred.history) > 1
+    first = femhjb.solve(ring, radius=1.2, center=[0, 0], adapt=False).mesh
+    circles, first_circles = (np.unique(np.hypot(*mesh.p).round(9)).size for mesh in (centred.mesh, first))
+    assert first_circles < circles < centred.mesh.nvertices / 10
     assert np.unique(np.hypot(*centred.mesh.p).round(9)).size < centred.mesh.nvertices / 10
     assert centred.value(points) == pytest.approx(off_centre.value(points), abs=2e-5)
     assert centred.stationary_density().tv(off_centre.stationary_density()) < 2e-5

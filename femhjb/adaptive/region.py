@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -10,7 +11,9 @@ import numpy as np
 
 from femhjb.adaptive.first_mesh import Terrain
 from femhjb.adaptive.level import Ball, Level, Setting
-from femhjb.adaptive.loop import Outcome, refine
+from femhjb.adaptive.loop import AIM, Outcome, refine
+from femhjb.adaptive.next_mesh import Demand, next_mesh
+from femhjb.adaptive.policy import foreseen_policy_errors
 from femhjb.adaptive.stationary import low_potential, settles
 from femhjb.adaptive.value import assess_roughly, assess_value
 from femhjb.errors import ConvergenceError, InputError
@@ -40,6 +43,7 @@ def solve_whole_space(
 ) -> Outcome[float]:
     """Find the ball cheaply at a low degree, solve in it to ``tol``, and widen it if need be."""
     level, has_law = _scout(setting, terrain, tol)
+    level = _anticipate(level, tol)
     outcomes: list[Outcome[float]] = []
     for _ in range(_MOST_WIDENINGS):
         outcome = refine(level, partial(assess_value, tol=tol), tol, "value function", present)
@@ -80,6 +84,17 @@ def _scout(setting: Setting, terrain: Terrain, tol: float) -> tuple[Level, bool]
     assert setting.ball is not None
     mesh = terrain.mesh(setting.ball, layers_for(dim, tol))
     return scout.moved(mesh, scout.geometry.nearest(mesh), tol, setting), has_law
+
+
+def _anticipate(level: Level, tol: float) -> Level:
+    """A finer level, if the lower degree already shows that the higher would be solved for in vain."""
+    with suppress(NewtonError, LinearSolveError):  # the loop will meet these again, and explain them
+        if level.geometry.dim > 1 and level.setting.degree > _SCOUTING_DEGREE[level.geometry.dim]:
+            shares = foreseen_policy_errors(level)
+            demand = Demand(shares, False, shares.max() / (AIM * tol), 1.0, True)
+            if shares.max() > 2 * tol and (finer := next_mesh(level, demand)):
+                return level.moved(*finer, tol)
+    return level
 
 
 def _needed_ball(level: Level, tol: float, share: float) -> Ball | None:

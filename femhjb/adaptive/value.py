@@ -3,24 +3,19 @@
 import math
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from femhjb.adaptive.level import Level
 from femhjb.adaptive.loop import Verdict
+from femhjb.adaptive.policy import policy_errors
 from femhjb.arrays import Array
-from femhjb.hjb.relaxation import mean_diagonal
 
 __all__ = ["UNSEEN", "assess_roughly", "assess_value", "safety"]
 
 _CLEARANCE = 1.3  # the least ratio of the mesh's radius to that of the ball in which answers are wanted
-# The temperature may err by 100 tolerances, and the lower degree by a few times that. In 1D it costs
-# next to nothing to ask for more, and to ask for it inside switching layers too.
-_POLICY_SLACK = {1: 10, 2: 300, 3: 400}
 UNSEEN = 0.03  # of the tolerance: for what both degrees share, the cut-off boundary and the iterations
 # The worst error of the higher degree over the worst difference; on the coarse meshes of 3D it gains more.
 _WORST_POINT = {1: 1.0, 2: 1.4, 3: 0.6}
 _CAUTION = 1.5  # a cell's share of the error is at least this many times the wiggle in it
-_LAYER = 0.1  # of the region's radius: a diffusion that changes e-fold within this is switching
 
 
 def assess_value(level: Level, tol: float) -> Verdict[float]:
@@ -42,9 +37,7 @@ def assess_value(level: Level, tol: float) -> Verdict[float]:
     error *= safety(level) * _WORST_POINT[space.dim]
     hidden = _hidden_switches(level)
     error += float(hidden.sum())
-    policy = np.maximum(
-        _policy_errors(level) / _POLICY_SLACK[space.dim], hidden / (hidden.max() or 1) * hidden.sum()
-    )
+    policy = np.maximum(policy_errors(level), hidden / (hidden.max() or 1) * hidden.sum())
     worst = max(error, float(policy.max()))
     if worst > tol:
         shares *= _importance(level)
@@ -149,35 +142,3 @@ def _climb(level: Level) -> float:
     least = np.full(cuts.size + 1, np.inf)
     np.minimum.at(least, np.searchsorted(cuts, radii), slopes)
     return float(np.nan_to_num(least[1:-1], posinf=0) @ np.diff(cuts))
-
-
-def _policy_errors(level: Level) -> Array:
-    """Each cell's relative error of the optimal diffusion or its variance, outside switching layers."""
-    ball, space, geometry = level.setting.ball, level.spaces[1], level.geometry
-    rough, exact, shape = level.low_control, level.high.relaxed, space.weights.shape
-    diffusion = mean_diagonal(exact.response.diffusion).reshape(shape) + 1e-300
-
-    def size(tensor: Array) -> Array:
-        return abs(tensor).reshape(-1, *shape).max(axis=0)
-
-    # A control that jumps does so within the error of the curvature that steers it.
-    bent, curvature = size(rough.curvature - exact.curvature), size(exact.curvature)
-    curvature += 1e-3 * np.median(curvature) + 1e-300
-    errors = np.minimum(
-        size(rough.response.diffusion - exact.response.diffusion) / diffusion, bent / curvature
-    )
-    if exploration := level.setting.problem.exploration:
-        # The variance of a control that is pressed against an end of its range goes as curvature⁻².
-        least, most = level.high.scheme.hamiltonian().diffusion_range
-        spread = np.broadcast_to(most - least + 1e-300, bent.size).reshape(shape)
-        errors = np.maximum(errors, 2 * bent / (curvature + 3 * exploration / spread))
-    if ball is not None:
-        errors *= ball.distances(space.points) <= 1
-    thickness = _LAYER * (np.ptp(geometry.mesh.p, axis=1).max() / 2 if ball is None else ball.radius)
-    switching = np.ptp(np.log(diffusion), axis=0) > np.minimum(geometry.widths / thickness, 1)
-    switching &= geometry.radii < 2 * thickness  # a larger cell also holds points away from the layer
-    if space.dim > 1 and switching.any():
-        suspect = errors > 10 * level.tol
-        gaps, nearest = KDTree(geometry.centroids[:, switching].T).query(space.points[:, suspect].T)
-        errors[suspect] *= gaps > geometry.radii[switching][nearest] + thickness
-    return errors.max(axis=0)

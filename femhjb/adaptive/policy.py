@@ -1,0 +1,74 @@
+"""The error of the policy, which rests on second derivatives and so asks more of a mesh than v does."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from femhjb.adaptive.level import Level, Solved
+from femhjb.arrays import Array
+from femhjb.hjb.relaxation import mean_diagonal
+
+__all__ = ["foreseen_policy_errors", "policy_errors"]
+
+# The temperature may err by 100 tolerances, and the lower degree by a few times that. In 1D it costs
+# next to nothing to ask for more, and to ask for it inside switching layers too.
+_SLACK = {1: 10, 2: 300, 3: 400}
+_LAYER = 0.03  # of the region's radius: a diffusion that changes e-fold within this is switching
+_LEFT_OVER = 0.15  # the error of the curvature as a share of its excess, give or take a factor of five
+
+
+def policy_errors(level: Level) -> Array:
+    """Each cell's error of the optimal diffusion or its variance, in units of the tolerance's quantity."""
+    rough, exact = level.low_control, level.high.relaxed
+    bent = _size(rough.curvature - exact.curvature)
+    change = _size(rough.response.diffusion - exact.response.diffusion)
+    # A control that jumps does so within the error of the curvature that steers it.
+    errors = np.minimum(change / _temperature(level.high), bent / _curvature(level.high))
+    return _where_promised(level, level.high, np.maximum(errors, bent * _sensitivity(level.high)))
+
+
+def foreseen_policy_errors(level: Level) -> Array:
+    """A guess at `policy_errors` from the lower degree alone."""
+    bent = _LEFT_OVER * abs(level.low.relaxed.excess)
+    return _where_promised(level, level.low, bent * _sensitivity(level.low))
+
+
+def _sensitivity(solved: Solved) -> Array | float:
+    """A bound on d ln(variance)/dz for a control whose law is exp(−uz/λ) on its range.
+
+    The variance is flat where that law is uniform, and goes as z⁻² where it is pressed against an end.
+    """
+    if not (exploration := solved.scheme.problem.exploration):
+        return 0.0
+    least, most = solved.scheme.hamiltonian().diffusion_range
+    z, soft = _curvature(solved), exploration / (most - least + 1e-100)
+    return 2 / (z + 20 * soft * (soft / (z + soft)))
+
+
+def _where_promised(level: Level, solved: Solved, errors: Array) -> Array:
+    """Each cell's worst of ``errors`` at the quadrature points, in the ball and outside switching layers."""
+    ball, space, geometry = level.setting.ball, solved.value.space, level.geometry
+    errors = errors.reshape(space.weights.shape) / _SLACK[space.dim]
+    if ball is not None:
+        errors *= ball.distances(space.points) <= 1
+    thickness = _LAYER * (np.ptp(geometry.mesh.p, axis=1).max() / 2 if ball is None else ball.radius)
+    contrasts = np.ptp(np.log(_temperature(solved)).reshape(errors.shape), axis=0)
+    switching = contrasts > np.minimum(geometry.widths / thickness, 1)
+    switching &= geometry.radii < 2 * thickness  # a larger cell also holds points away from the layer
+    if space.dim > 1 and switching.any():
+        suspect = errors > 0.03 * level.tol
+        gaps, nearest = KDTree(geometry.centroids[:, switching].T).query(space.points[:, suspect].T)
+        errors[suspect] *= gaps > geometry.radii[switching][nearest] + thickness
+    return errors.max(axis=0)
+
+
+def _temperature(solved: Solved) -> Array:
+    return mean_diagonal(solved.relaxed.response.diffusion) + 1e-300
+
+
+def _curvature(solved: Solved) -> Array:
+    size = _size(solved.relaxed.curvature)
+    return size + 1e-3 * np.median(size) + 1e-300
+
+
+def _size(tensors: Array) -> Array:
+    return abs(tensors).reshape(-1, tensors.shape[-1]).max(axis=0)
