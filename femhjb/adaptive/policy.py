@@ -12,7 +12,7 @@ __all__ = ["foreseen_policy_errors", "policy_errors"]
 # The temperature may err by 100 tolerances, and the lower degree by a few times that. In 1D it costs
 # next to nothing to ask for more, and to ask for it inside switching layers too.
 _SLACK = {1: 10, 2: 300, 3: 400}
-_LAYER = 0.03  # of the region's radius: a diffusion that changes e-fold within this is switching
+_LAYER = 0.05  # of the region's radius: a diffusion that changes e-fold within this is switching
 _LEFT_OVER = 0.15  # the error of the curvature as a share of its excess, give or take a factor of five
 
 
@@ -51,14 +51,24 @@ def _where_promised(level: Level, solved: Solved, errors: Array) -> Array:
     if ball is not None:
         errors *= ball.distances(space.points) <= 1
     thickness = _LAYER * (np.ptp(geometry.mesh.p, axis=1).max() / 2 if ball is None else ball.radius)
-    contrasts = np.ptp(np.log(_temperature(solved)).reshape(errors.shape), axis=0)
-    switching = contrasts > np.minimum(geometry.widths / thickness, 1)
-    switching &= geometry.radii < 2 * thickness  # a larger cell also holds points away from the layer
-    if space.dim > 1 and switching.any():
-        suspect = errors > 0.03 * level.tol
-        gaps, nearest = KDTree(geometry.centroids[:, switching].T).query(space.points[:, suspect].T)
-        errors[suspect] *= gaps > geometry.radii[switching][nearest] + thickness
+    suspect = errors > 0.03 * level.tol
+    if space.dim > 1 and suspect.any():
+        gaps, _ = KDTree(_fronts(solved, thickness).T).query(
+            space.points[:, suspect].T, distance_upper_bound=thickness
+        )
+        errors[suspect] *= gaps > thickness
     return errors.max(axis=0)
+
+
+def _fronts(solved: Solved, thickness: float) -> Array:
+    """The quadrature points ``(dim, m)`` at which the temperature changes e-fold within a ``thickness``."""
+    space = solved.value.space
+    logs = np.log(_temperature(solved)).reshape(space.weights.shape)
+    cells = np.flatnonzero(np.ptp(logs, axis=0) > 0.3)
+    neighbours = KDTree(space.rule.points.T).query(space.rule.points.T, [2, 3, 4])[1].T
+    points, logs = space.points[..., cells], logs[:, cells]
+    steps = np.linalg.norm(points[:, neighbours] - points[:, None], axis=0)
+    return points[:, (abs(logs[neighbours] - logs) * thickness > steps).any(axis=0)]
 
 
 def _temperature(solved: Solved) -> Array:
