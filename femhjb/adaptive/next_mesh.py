@@ -64,7 +64,9 @@ def _bisections(level: Level, demand: Demand, reduction: float) -> Array:
         times = np.ceil(np.log(shares / threshold) / each).clip(0, most)
         if demand.additive and (shares / gain**times).sum() <= goal * shares.sum():
             break
-    return times.astype(int)
+    # A round costs the same however little the mesh has changed, so the next worst cells come along.
+    floor = max(np.quantile(shares, 0.95), 0.1 * threshold)
+    return np.maximum(times, shares > floor).astype(int)
 
 
 def _layer_metric(level: Level) -> Array | None:
