@@ -197,6 +197,8 @@ def _descend(
             curvature = secant if secant > 0 else curvature / 4
         low, high = (s, high) if pull < 0 else (low, s)
         step = float(np.clip(-pull / curvature, -_STEP, _STEP))
+        if not last:  # the curvature is only a guess until two trials, well apart, have borne it out
+            step = math.copysign(max(abs(step), math.sqrt(tol) / 2), step)
         if not low < s + step < high:
             step = (low + high) / 2 - s if pull else 0.0
         settled = abs(step * trial.slope) < tol / 10 and abs(step) < math.sqrt(tol) / 3
