@@ -3,7 +3,7 @@ import pytest
 from numpy.testing import assert_allclose
 from skfem import MeshLine
 
-from femhjb import ControlProblem, TemperatureControl
+from femhjb import ControlProblem, TemperatureControl, solve
 from femhjb.fem.refinement import fit_to_surface
 from femhjb.problems.kinks import find_kinks, kink_sides
 
@@ -63,3 +63,18 @@ def test_flat_kinks_are_found_once_and_curved_ones_left(dim, function, margins):
     assert len(sides) == len(margins)
     for margin in margins:
         assert any(len(set(side(points) ^ (margin(points) > 0))) == 1 for side in sides)
+
+
+@pytest.mark.parametrize(
+    ("function", "formula"),
+    [
+        (lambda x: x * x + 0.5 * (x > 0.3), "x^2 + 0.5*(x > 0.3)"),
+        (lambda x: 2 * min((x - 1) ** 2, (x + 1.1) ** 2 + 0.2), "2*min((x - 1)^2, (x + 1.1)^2 + 0.2)"),
+        (lambda x: abs(x - 1e5 - 0.3) + (x - 1e5) ** 2, "abs(x - 1e5 - 0.3) + (x - 1e5)^2"),
+    ],
+)
+def test_a_kinked_callable_gives_the_value_of_its_formula(function, formula):
+    found = solve(TemperatureControl(function), tol=1e-6)
+    wanted = solve(TemperatureControl(formula), tol=1e-8)
+    points = found.center + 0.9 * found.radius * np.linspace(-1, 1, 101)
+    assert_allclose(found.value(points), wanted.value(points), rtol=0, atol=1e-6)

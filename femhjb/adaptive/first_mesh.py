@@ -16,6 +16,7 @@ from femhjb.fem.refinement import bisect, fit_to_surface
 from femhjb.problems.base import Problem
 from femhjb.problems.fixed_policy import temperature_control
 from femhjb.problems.functions import Function
+from femhjb.problems.kinks import kink_sides
 from femhjb.problems.survey import Survey, survey
 
 __all__ = ["Terrain", "fit_to_kinks"]
@@ -99,7 +100,7 @@ class Terrain:
 
 
 def fit_to_kinks(mesh: Mesh, problem: Problem) -> Mesh:
-    """Put facets where the formulas have flat kinks or jumps, so that the cells on either side are smooth."""
+    """Put facets where functions have flat kinks or jumps, so that the cells on either side are smooth."""
 
     def side(function: Function, row: int, points: Array) -> Array:
         return function.switches(points)[row]
@@ -114,4 +115,7 @@ def fit_to_kinks(mesh: Mesh, problem: Problem) -> Mesh:
         middles = (corners + np.roll(corners, 1, axis=1)) / 2
         sides = kink(middles + 1e-4 * (corners.mean(axis=1, keepdims=True) - middles))
         mesh = fitted if (sides == kink(corners.mean(axis=1))).all() else mesh
+    unseen = kink_sides(problem, mesh.p)
+    for test in unseen:
+        mesh = fit_to_surface(mesh, test, snap=0.2 if len(kinks + unseen) == 1 else 0.0)
     return mesh

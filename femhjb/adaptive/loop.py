@@ -111,6 +111,11 @@ def refine(
     message = f"The {subject} did not reach tol={tol:g}: {cause}."
     if best:
         message += f" The best error was {best.error:.1e}, with {best.history[-1].unknowns:,} unknowns."
+    if any(callable(function.source) for function in setting.problem.functions):
+        message += (
+            " Noise, single precision or a kink in a Python function can cause this. If so, give a formula "
+            "or, for a landscape, its gradient."
+        )
     raise ConvergenceError(message, best and present(best))
 
 

@@ -60,11 +60,15 @@ class Geometry:
         return -self.dim * self.volumes * gradients.swapaxes(0, 1)
 
     @cached_property
+    def facets(self) -> Array:
+        """The mesh's number for the facet opposite each vertex, ``(dim + 1, cells)``."""
+        order = np.argsort([sum(range(self.dim + 1)) - sum(facet) for facet in self.mesh.refdom.facets])
+        return self.mesh.t2f[order]
+
+    @cached_property
     def on_boundary(self) -> Array:
         """Whether the facet opposite each vertex lies on the boundary, ``(dim + 1, cells)``."""
-        mesh = self.mesh
-        order = np.argsort([sum(range(self.dim + 1)) - sum(facet) for facet in mesh.refdom.facets])
-        return (np.bincount(mesh.t2f.ravel()) == 1)[mesh.t2f[order]]
+        return (np.bincount(self.facets.ravel()) == 1)[self.facets]
 
     @cached_property
     def pieces(self) -> int:

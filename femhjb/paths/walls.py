@@ -25,7 +25,8 @@ class Walls:
 
     def __init__(self, geometry: Geometry, grid: Grid) -> None:
         self._geometry, dim = geometry, geometry.dim
-        self._neighbours = _neighbours(geometry)
+        #: The cell across the facet opposite each vertex, or −1.
+        self._neighbours = geometry.mesh.f2t.sum(axis=0)[geometry.facets] - np.arange(geometry.cells)
         facet, cell = np.nonzero(geometry.on_boundary)
         areas = lengths(geometry.normals[:, facet, cell])
         self._layer = geometry.volumes.sum() / areas.sum()  # nearer to a wall, steps stop shrinking
@@ -133,10 +134,3 @@ def _conormals(spread: Array, normals: Array) -> tuple[Array, Array]:
     across = (pushed * normals).sum(axis=0)
     noisy = across > 1e-9 * lengths(spread)
     return np.divide(pushed, across, out=normals.copy(), where=noisy), across.clip(0)
-
-
-def _neighbours(geometry: Geometry) -> Array:
-    """The cell across the facet opposite each vertex, or −1, ``(dim + 1, cells)``."""
-    mesh, dim = geometry.mesh, geometry.dim
-    order = np.argsort([sum(range(dim + 1)) - sum(facet) for facet in mesh.refdom.facets])
-    return mesh.f2t.sum(axis=0)[mesh.t2f[order]] - np.arange(geometry.cells)

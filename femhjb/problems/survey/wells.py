@@ -95,7 +95,9 @@ class Survey:
         rises = np.maximum(highest.max(axis=0) - self.depths[:, None], 0)
         # A chord of a ring of minima also crosses a hump, but one far lower than the walls.
         hump = 0.1 * self._on_ring[:, None] * np.roll(rises, 2, axis=1)
-        past_rim = (values < highest - hump - 100 * noise(values, self._temperature)).any(axis=0)
+        lost = 100 * noise(values, self._temperature)
+        risen = highest > self.depths[:, None] + lost  # a search can stop just short of a kink's tip
+        past_rim = (risen & (values < highest - hump - lost)).any(axis=0)
         return radii, rises, np.where(past_rim, radii / 2, np.inf).min(axis=1)
 
 
