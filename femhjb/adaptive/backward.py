@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from femhjb.adaptive.level import Level, Solved
-from femhjb.adaptive.stationary import dynamics_of, low_potential
+from femhjb.adaptive.stationary import low_potential
 from femhjb.arrays import Array
 from femhjb.errors import ConvergenceError, InputError
 from femhjb.fokker_planck.dynamics import Dynamics
@@ -50,7 +50,7 @@ def potentials(level: Level, tol: float) -> tuple[Array, Array]:
     low, high = low_heights(level, 0.01 * tol), _direct_potential(level.high)
     if high is None:
         guess = level.spaces[0].transfer(low, level.spaces[1])
-        high = solve_potential(dynamics_of(level.high), guess, 1e-3 * tol, rarest=math.exp(-_REACH)).values
+        high = solve_potential(level.high.dynamics, guess, 1e-3 * tol, rarest=math.exp(-_REACH)).values
     return low, high
 
 
@@ -166,7 +166,7 @@ def _direct_potential(solved: Solved) -> Array | None:
         values = problem.landscape(space.nodes) / problem.temperature_range[0]
     elif space.dim == 1:
         roots, lengths = np.sqrt(space.rule.weights)[:, None], space.geometry.jacobian[0, 0]
-        slopes = dynamics_of(solved).slope[0] * lengths
+        slopes = solved.dynamics.slope[0] * lengths
         local = np.linalg.lstsq(roots * space.rule.tables[1], roots * slopes)[0]
         left, right = np.where(lengths > 0, local[:2], local[1::-1])
         order, local = np.argsort(space.geometry.centroids[0]), local - right

@@ -13,7 +13,6 @@ from femhjb.adaptive.inquiry import Inquiry
 from femhjb.adaptive.level import Level, Solved
 from femhjb.adaptive.loop import Verdict
 from femhjb.adaptive.starts import Spread, fitted_to
-from femhjb.adaptive.stationary import dynamics_of
 from femhjb.arrays import Array
 from femhjb.fem.law import Law
 from femhjb.fem.newton import NewtonError
@@ -34,7 +33,7 @@ Laws = list[tuple[Law, float]]
 def evolve(inquiry: Inquiry, start: Array | Spread, times: Array, present: Callable[[Laws], Any]) -> Any:
     """``present`` of the laws and their errors at ascending positive ``times``. A point is ``(dim, 1)``."""
     level = fitted_to(inquiry.level, start, times[0], inquiry.tol)
-    stops = np.union1d(times, _rungs(level, dynamics_of(level.low), times[-1]))
+    stops = np.union1d(times, _rungs(level, level.low.dynamics, times[-1]))
     assess = partial(_assess, start=start, times=times, stops=stops, tol=inquiry.tol)
     outcome = inquiry._replace(level=level).settle(
         assess, "evolving density", lambda best: present(best.result), 1e3
@@ -55,7 +54,7 @@ def _floors(level: Level, last: float, tol: float) -> tuple[Array, Array | None]
 
     With several, also how much each cell matters to the flux between them.
     """
-    dynamics, space, none = dynamics_of(level.low), level.spaces[0], np.empty(0, int)
+    dynamics, space, none = level.low.dynamics, level.spaces[0], np.empty(0, int)
     extent = np.ptp(space.nodes[:, level.inside(space)], axis=1).max()
     if level.setting.problem.horizon is not None or last * dynamics.temperature.max() < 10 * extent**2:
         return none, None
@@ -73,7 +72,7 @@ def _floors(level: Level, last: float, tol: float) -> tuple[Array, Array | None]
 def _transport(solved: Solved, floors: Array, upright: Array) -> Callable[[float], Transport]:
     scheme = solved.scheme
     if scheme.problem.horizon is None:
-        transport = Transport(dynamics_of(solved), floors, upright)
+        transport = Transport(solved.dynamics, floors, upright)
         return lambda _: transport
 
     @lru_cache(maxsize=1)

@@ -16,7 +16,6 @@ from femhjb.adaptive.backward import (
 from femhjb.adaptive.inquiry import Inquiry, undecided
 from femhjb.adaptive.level import Ball, Level
 from femhjb.adaptive.loop import Verdict
-from femhjb.adaptive.stationary import dynamics_of
 from femhjb.arrays import Array
 from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.newton import NewtonError
@@ -64,11 +63,11 @@ def _assess_rate(level: Level, tol: float) -> Verdict[float]:
     try:
         # Only the balances between deep wells need u to the tolerance.
         rough = low_heights(level, _ROUGH_WEIGHTS)
-        deep = deep_wells(dynamics_of(level.low), rough).passes.size
+        deep = deep_wells(level.low.dynamics, rough).passes.size
         heights = potentials(level, tol) if deep else (rough, lift(level.spaces[0], rough, level.spaces[1]))
     except (NewtonError, LinearSolveError):
         return undecided(level, tol)
-    low, high = (Generator(dynamics_of(s), u) for s, u in zip((level.low, level.high), heights, strict=True))
+    low, high = (Generator(s.dynamics, u) for s, u in zip((level.low, level.high), heights, strict=True))
     space, wells = high.space, deep_wells(high.dynamics, high.potential)
     if level.setting.ball is not None:
         require_confined(high, space.boundary_nodes, level.inside(space), "relaxation rate")

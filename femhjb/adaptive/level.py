@@ -1,5 +1,6 @@
 """The value function on one mesh at two degrees. Their difference measures the error of the lower one."""
 
+import math
 from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,7 +14,8 @@ from femhjb.fem.geometry import Geometry
 from femhjb.fem.linear import System
 from femhjb.fem.newton import NewtonError
 from femhjb.fem.space import Space
-from femhjb.fokker_planck.stationary import lift
+from femhjb.fokker_planck.dynamics import Dynamics
+from femhjb.fokker_planck.stationary import Potential, lift
 from femhjb.hjb.continuation import solve_by_continuation
 from femhjb.hjb.horizon import step_back
 from femhjb.hjb.relaxation import Relaxed
@@ -59,6 +61,7 @@ class Solved:
     timeline: Timeline
     scheme: Scheme
     jacobian: System | None = None
+    """The last one that was built, where it will be needed again."""
     wall_effect: Array | None = None
     """On a finite horizon, the most by which a reflecting boundary would have changed each nodal value."""
 
@@ -70,7 +73,7 @@ class Solved:
     def bare(self) -> "Solved":
         """A copy without the matrices."""
         solved = replace(self, scheme=self.scheme.bare(), jacobian=None)
-        vars(solved).update({name: known for name, known in vars(self).items() if name == "relaxed"})
+        vars(solved).update({name: vars(self)[name] for name in vars(self).keys() & {"relaxed", "dynamics"}})
         return solved
 
     @cached_property
@@ -81,10 +84,28 @@ class Solved:
     @cached_property
     def relaxed(self) -> Relaxed:
         """The control at time 0 at the quadrature points."""
-        held = self.scheme.relaxed if self.jacobian else None
+        held = self.scheme.relaxed if self.scheme.problem.horizon is None else None
         return self.value.relaxed_samples(
             self.scheme.hamiltonian(), viscosity=self.scheme.viscosity, held=held
         )
+
+    @cached_property
+    def dynamics(self) -> Dynamics:
+        """The coefficients of the optimal process at time 0."""
+        _, drift, diffusion = self.relaxed.response
+        return Dynamics(self.scheme.space, drift, diffusion, self.scheme.whole_space)
+
+
+@dataclass(eq=False)
+class KnownDensity:
+    """What has been found out about the stationary density on a mesh, for later questions to take up."""
+
+    start: tuple[Space, Array] | None = None
+    """A guess at its potential."""
+    low: Potential | None = None
+    """That potential at the lower degree, to ``tol`` and down to a mass of ``rarest``."""
+    tol: float = math.inf
+    rarest: float = 1.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,12 +118,9 @@ class Level:
     guess: ValueFunction | None = None
     viscosity: float = 0.0
     """That of the guess."""
-    potential_guess: tuple[Space, Array] | None = None
-    """A start for the stationary density."""
     time_share: float = 1 / 3
     """The error allowed in a time step of the lower degree, in tolerances. It shrinks from mesh to mesh."""
-    notes: dict[str, Any] = field(default_factory=dict)
-    """What has been worked out on this mesh, for later questions to take up."""
+    known: KnownDensity = field(default_factory=KnownDensity)
 
     @cached_property
     def spaces(self) -> tuple[Space, Space]:
@@ -148,26 +166,24 @@ class Level:
         """The level on another mesh, started from this one. ``parents`` are our cells nearest its own."""
         setting, best = setting or self.setting, vars(self).get("high") or self.low
         space = Space(Geometry(mesh), setting.degrees[0])
-        guess, start = best.value.transfer(space, parents), self.notes.get("potential", self.potential_guess)
+        guess, start = best.value.transfer(space, parents), self.known.start
         if setting.problem.horizon is None:
             shift = float(np.median(best.value.values[self.inside(best.value.space)]))
             guess = replace(guess, values=guess.values - shift, offset=guess.offset + shift)
-        potential = None if start is None else (space, lift(start[0], start[1], space, parents))
-        return Level(
-            setting, space.geometry, tol, guess, best.scheme.viscosity, potential, self.time_share / 2
-        )
+        known = KnownDensity(start and (space, lift(*start, space, parents)))
+        return Level(setting, space.geometry, tol, guess, best.scheme.viscosity, self.time_share / 2, known)
 
     def holding(self, low: Solved, high: Solved) -> "Level":
         """A copy that is solved already."""
-        level = replace(self, notes={})
+        level = replace(self, known=KnownDensity())
         vars(level).update(spaces=(low.value.space, high.value.space), low=low, high=high)
         return level
 
     def bare(self) -> "Level":
         """A copy that keeps what has been solved, but not the matrices of the value function."""
         level = copy(self)
-        solved = {name: known.bare() for name, known in vars(self).items() if isinstance(known, Solved)}
-        vars(level).update(solved, notes=dict(self.notes))
+        solved = {name: part.bare() for name, part in vars(self).items() if isinstance(part, Solved)}
+        vars(level).update(solved, known=copy(self.known))
         return level
 
     def within(self, ball: Ball) -> "Level":
@@ -201,18 +217,18 @@ class Level:
                 (abs(step) * self._closeness(space) / self.scales(space, values - step, guess.offset)).max()
             )
 
+        far_field = whole_space and not reduction  # the lower degree measures what the cut-off boundary does
         if self.setting.problem.horizon is None:
             value, root = solve_by_continuation(scheme, guess, viscosity, norm, tolerance, reduction)
-            return Solved(Timeline((value,)), scheme, root.jacobian)
+            return Solved(Timeline((value,)), scheme, root.jacobian if far_field else None)
 
         allowed = self.tol * self.time_share / (10 if reduction else 2) / (10 if space.dim == 1 else 1)
-        walls = whole_space and not reduction
         try:
-            timeline, effect = step_back(scheme, norm, allowed, walls)
+            timeline, effect = step_back(scheme, norm, allowed, far_field)
         except NewtonError:
             if not whole_space:
                 raise
             # A concave parabola, carried on for ever, can blow up in finite time. A straight line cannot.
             scheme = Scheme(self.setting.problem, space, whole_space, trend=1)
-            timeline, effect = step_back(scheme, norm, allowed, walls)
+            timeline, effect = step_back(scheme, norm, allowed, far_field)
         return Solved(timeline, scheme, wall_effect=effect)

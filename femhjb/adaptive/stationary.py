@@ -2,27 +2,25 @@
 
 import math
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from femhjb.adaptive.level import Level, Solved
+from femhjb.adaptive.level import Level
 from femhjb.adaptive.loop import Verdict
-from femhjb.adaptive.value import UNSEEN, assess_value, safety
+from femhjb.adaptive.value import UNSEEN, safety
 from femhjb.arrays import Array
 from femhjb.errors import InputError
-from femhjb.fem.geometry import Geometry
 from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.newton import NewtonError
 from femhjb.fem.space import Space
 from femhjb.fokker_planck.dynamics import Dynamics
-from femhjb.fokker_planck.stationary import Potential, doubts, least_values, lift, masses_of, solve_potential
+from femhjb.fokker_planck.laws import StationaryLaw
+from femhjb.fokker_planck.stationary import Potential, doubts, lift, masses_of, solve_potential
 from femhjb.hjb.relaxation import mean_diagonal
-from femhjb.hjb.value import ValueFunction
 from femhjb.problems.fixed_policy import temperature_control
 
-__all__ = ["StationaryLaw", "assess_density", "dynamics_of", "low_potential", "settles"]
+__all__ = ["assess_density", "low_potential", "settles"]
 
 _GENTLE = 30  # a rise of u to a pass
 _FARTHEST = 100  # in radii of the ball, how far the mesh follows the bulk of the mass
@@ -30,70 +28,31 @@ _BY_CHANCE = 0.4  # the error left by cells' contributions of random sign, over 
 _LOW_ORDER = 0.03  # the relative error of an edge flux's departure from equilibrium
 
 
-@dataclass(frozen=True, eq=False)
-class StationaryLaw:
-    """The law p = exp(−u)/β, from the nodal values of u and the value function that gives β."""
-
-    value: ValueFunction
-    potential: Array
-    bending: Array | None
-    """Local values of div A, if the diffusion is not isotropic."""
-
-    @property
-    def geometry(self) -> Geometry:
-        return self.value.space.geometry
-
-    def log(self, points: Array, cells: Array) -> Array:
-        space = self.value.space
-        temperature = mean_diagonal(self.value.response(points, cells).diffusion)
-        local = self.potential[space.dofs]
-        potential = np.maximum(space.interpolate(local, points, cells), least_values(local)[cells])
-        return -potential - np.log(temperature).reshape(points.shape[1:])
-
-    def velocity(self, points: Array, cells: Array) -> Array:
-        """drift + D∇u − β div A"""
-        space, (_, drift, diffusion) = self.value.space, self.value.response(points, cells)
-        slope = space.interpolate(space.gradient(self.potential[space.dofs]), points, cells).reshape(
-            drift.shape
-        )
-        if self.bending is None:
-            return (drift + diffusion * slope).reshape(points.shape)
-        bending = space.interpolate(self.bending, points, cells).reshape(drift.shape)
-        return (drift + (diffusion * slope).sum(axis=1) - mean_diagonal(diffusion) * bending).reshape(
-            points.shape
-        )
-
-
-def dynamics_of(solved: Solved) -> Dynamics:
-    """The coefficients of the optimal process."""
-    scheme = solved.scheme
-    _, drift, diffusion = solved.relaxed.response
-    return Dynamics(scheme.space, drift, diffusion, scheme.whole_space)
-
-
 def settles(level: Level) -> bool:
     """Whether the optimal process drifts inwards far out, on the whole, as a stationary law needs."""
     geometry = level.geometry
     facet, cell = np.nonzero(geometry.on_boundary)
-    slopes = _low_dynamics(level).slope[..., cell].mean(axis=1)
+    slopes = level.low.dynamics.slope[..., cell].mean(axis=1)
     return level.setting.ball is None or bool((slopes * geometry.normals[:, facet, cell]).sum() > 0)
 
 
 def low_potential(level: Level, tol: float, prune: bool = False, rarest: float = 1.0) -> Potential:
     """The density at the lower degree, which is kept on the level. See `solve_potential` for ``prune``."""
-    known, accuracy, reach = level.notes.get("low potential", (None, math.inf, 1.0))
-    if accuracy > tol or min(reach, accuracy) > rarest or not (prune or known.complete):
-        start = level.notes.get("potential", level.potential_guess)
-        known = _potential(_low_dynamics(level), start, 0.3 * tol, prune=prune, rarest=rarest)
-        level.notes["low potential"] = known, tol, rarest
-        _hand_on(level, known)
-    return known
+    known = level.known
+    if not (
+        known.low
+        and known.tol <= tol
+        and min(known.rarest, known.tol) <= rarest
+        and (prune or known.low.complete)
+    ):
+        known.low = _potential(level.low.dynamics, known.start, 0.3 * tol, prune=prune, rarest=rarest)
+        known.tol, known.rarest = tol, rarest
+        _hand_on(level, known.low)
+    return known.low
 
 
 def assess_density(level: Level, tol: float) -> Verdict[StationaryLaw | None]:
     """Compare the densities of the two degrees, each under the policy of its own value function."""
-    if level.low.scheme.viscosity or level.high.scheme.viscosity:
-        return Verdict(None, math.inf, assess_value(level, tol).indicators)
     space, low = level.spaces[1], low_potential(level, tol, prune=True)
     ball, outermost = level.setting.ball, space.geometry.on_boundary.any(axis=0)
     if (
@@ -107,7 +66,7 @@ def assess_density(level: Level, tol: float) -> Verdict[StationaryLaw | None]:
                 "its mass goes further. Make the drift or the cost confine it, or give a mesh."
             )
         return Verdict(None, math.inf, np.zeros(outermost.size), growth=4.0)
-    high = _potential(dynamics_of(level.high), (level.spaces[0], low.values), 0.1 * tol, prune=True)
+    high = _potential(level.high.dynamics, (level.spaces[0], low.values), 0.1 * tol, prune=True)
     _hand_on(level, high)
 
     lifted = lift(level.spaces[0], low.values, space)
@@ -166,12 +125,6 @@ def _leaks(level: Level, potential: Potential) -> bool:
     return bool(np.average(powers, weights=np.exp(heights.min() - heights)) < space.dim)
 
 
-def _low_dynamics(level: Level) -> Dynamics:
-    if "low dynamics" not in level.notes:
-        level.notes["low dynamics"] = dynamics_of(level.low)
-    return level.notes["low dynamics"]
-
-
 def _potential(
     dynamics: Dynamics, start: tuple[Space, Array] | None, tol: float, **options: Any
 ) -> Potential:
@@ -186,4 +139,4 @@ def _hand_on(level: Level, potential: Potential) -> None:
     gentle = potential.complete and potential.values[potential.wells.passes].max(initial=0) < _GENTLE
     # Without a landscape's smooth tails, interpolation digs false wells, on which the iteration in 3D stalls.
     gentle &= level.geometry.dim < 3 or temperature_control(level.setting.problem) is not None
-    level.notes["potential"] = (potential.dynamics.space, potential.values) if gentle else None
+    level.known.start = (potential.dynamics.space, potential.values) if gentle else None

@@ -13,6 +13,7 @@ from femhjb.fem.element import lagrange
 from femhjb.fem.law import Law
 from femhjb.fem.leaves import Field, Leaves, Peaks, inset
 from femhjb.fem.quadrature import barycentric
+from femhjb.fokker_planck.laws import StationaryLaw
 from femhjb.problems.functions import Function
 
 __all__ = ["HUGE", "Mass", "switches_of"]
@@ -34,6 +35,8 @@ class Mass:
         self.log_total = 0.0
         cells = self.cells if peaks is None else self.cells.split_while(peaks.hidden_by)
         logs, bounds = _glance(self.log, cells)
+        if isinstance(law, StationaryLaw):
+            bounds[law.negligible()[cells.cells]] = -HUGE
         heavy = bounds > (logs.mean(axis=0) + np.log(cells.volumes)).max() + math.log(1e-3 * tol / len(cells))
         leaves = cells[heavy].sampling(self.log).uncover(lambda log: log, tol / 100)
         top = float(leaves.samples[0].max())

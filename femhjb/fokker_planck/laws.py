@@ -2,15 +2,17 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from femhjb.arrays import Array
 from femhjb.fem.geometry import Geometry
+from femhjb.fokker_planck.stationary import least_values
 from femhjb.hjb.relaxation import mean_diagonal
 from femhjb.hjb.value import ValueFunction
 
-__all__ = ["ProcessLaw", "TransientLaw"]
+__all__ = ["ProcessLaw", "StationaryLaw", "TransientLaw"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +29,8 @@ class ProcessLaw(ABC):
         return self.value.space.geometry
 
     def log(self, points: Array, cells: Array) -> Array:
-        temperature = mean_diagonal(self.value.response(points, cells).diffusion)
-        return self._log_q(points, cells) - np.log(temperature).reshape(points.shape[1:])
+        temperature, field = self.value.temperature_and(self._local, points, cells)
+        return self._log_q(field, cells) - np.log(temperature)
 
     def velocity(self, points: Array, cells: Array) -> Array:
         """drift − D∇ln q − β div A"""
@@ -41,27 +43,44 @@ class ProcessLaw(ABC):
             points.shape
         )
 
+    @cached_property
+    def _local(self) -> Array:
+        return self.values[self.value.space.dofs]
+
     def _gradient(self, points: Array, cells: Array) -> Array:
         """That of the field with the nodal ``values``."""
         space = self.value.space
-        return space.interpolate(space.gradient(self.values[space.dofs]), points, cells)
+        return space.interpolate(space.gradient(self._local), points, cells)
 
     @abstractmethod
-    def _log_q(self, points: Array, cells: Array) -> Array: ...
+    def _log_q(self, field: Array, cells: Array) -> Array:
+        """ln q where the field with the nodal ``values`` is ``field``."""
 
     @abstractmethod
     def _log_slope(self, points: Array, cells: Array) -> Array:
         """∇ln q"""
 
 
+class StationaryLaw(ProcessLaw):
+    """The ``values`` are those of the potential u = −ln q."""
+
+    def negligible(self) -> Array:
+        """The cells in which q is less than exp(−200) of its peak, however its polynomial swings."""
+        return least_values(self._local) > self.values.min() + 200
+
+    def _log_q(self, field: Array, cells: Array) -> Array:
+        return -np.maximum(field, least_values(self._local)[cells])
+
+    def _log_slope(self, points: Array, cells: Array) -> Array:
+        return -self._gradient(points, cells)
+
+
 class TransientLaw(ProcessLaw):
     """The ``values`` are those of q, which is cut off just above 0."""
 
-    def _log_q(self, points: Array, cells: Array) -> Array:
-        space = self.value.space
-        return np.log(
-            space.interpolate(self.values[space.dofs], points, cells).clip(1e-30 * self.values.max())
-        )
+    def _log_q(self, field: Array, cells: Array) -> Array:
+        return np.log(field.clip(1e-30 * self.values.max()))
 
     def _log_slope(self, points: Array, cells: Array) -> Array:
-        return self._gradient(points, cells) / np.exp(self._log_q(points, cells))
+        field = self.value.space.interpolate(self._local, points, cells)
+        return self._gradient(points, cells) / np.exp(self._log_q(field, cells))

@@ -56,7 +56,7 @@ class Scheme:
         self.problem, self.space, self.whole_space, self.viscosity = problem, space, whole_space, viscosity
         self._frozen: tuple[float, Hamiltonian] | None = None
         #: The pointwise solution behind the latest residual.
-        self.relaxed: Relaxed
+        self.relaxed: Relaxed | None = None
         self._linear_test: Operator
         self._inflow: Array | float = 0.0
 
@@ -191,7 +191,7 @@ class Scheme:
         """
         space, geometry = self.space, self.space.geometry
         trends = np.full(geometry.cells, self.trend)
-        if self.problem.horizon is None:
+        if self.problem.horizon is None and self.relaxed:
             facet, cell = np.nonzero(geometry.on_boundary)
             normals, (_, drift, diffusion) = geometry.normals[:, facet, cell], self.relaxed.response
             inward = -np.einsum("iqc,ic->qc", drift.reshape(space.points.shape)[..., cell], normals)

@@ -8,7 +8,7 @@ import numpy as np
 
 from femhjb.arrays import Array
 from femhjb.fem.space import Space
-from femhjb.hjb.relaxation import Relaxed, relax
+from femhjb.hjb.relaxation import Relaxed, mean_diagonal, relax
 from femhjb.problems.base import Hamiltonian, Problem, Response
 from femhjb.problems.policies import Policy
 
@@ -48,9 +48,17 @@ class ValueFunction:
     def response(self, points: Array, cells: Array) -> Response:
         """The running cost (entropy included), drift and diffusion under the optimal policy."""
         _, gradient, relaxed = self._relax(points, cells)
-        value, drift, diffusion = relaxed.response
-        spread = (diffusion * relaxed.curvature).reshape(-1, value.size).sum(axis=0)
-        return Response(value - (drift * gradient).sum(axis=0) - spread, drift, diffusion)
+        response = relaxed.response
+        return response._replace(
+            value=response.value - response.derivative_terms(gradient, relaxed.curvature)
+        )
+
+    def temperature_and(self, local: Array, points: Array, cells: Array) -> tuple[Array, Array]:
+        """tr(D)/d under the optimal policy, and another field's ``local`` values at the same points."""
+        fields = self.space.interpolate(np.concatenate([local[None], self._jet]), points, cells)
+        hamiltonian = self.problem.hamiltonian(points.reshape(self.space.dim, -1), self.time)
+        diffusion = self._solve(hamiltonian, fields[1:], cells).response.diffusion
+        return mean_diagonal(diffusion).reshape(fields[0].shape), fields[0]
 
     def policy(self, points: Array, cells: Array) -> Policy:
         hamiltonian, gradient, relaxed = self._relax(points, cells)
