@@ -21,12 +21,14 @@ from femhjb.points import as_points
 from femhjb.problems.base import Problem
 from femhjb.problems.validation import integer, number, quoted
 from femhjb.solution import Solution, tolerance
+from femhjb.threads import own_threads
 
 __all__ = ["ball", "solve"]
 
 _MOST_CELLS = 10_000_000
 
 
+@own_threads()
 def solve(
     problem: Problem,
     *,

@@ -11,7 +11,7 @@ from femhjb.density import Density, gibbs
 from femhjb.density.density import _DISTANCES
 from femhjb.errors import ConvergenceError, InputError
 from femhjb.fem.geometry import Geometry
-from femhjb.fem.meshes import add_shell, subdivided_ball
+from femhjb.fem.meshes import add_shells, subdivided_ball
 from femhjb.problems.functions import as_function
 
 TOLS = {1: 1e-9, 2: 1e-7, 3: 1e-4}
@@ -35,7 +35,7 @@ class FormulaLaw:
 def density_of(log, dim, tol=None, landscape=None, whole_space=True, radius=4.0):
     """A density on a ball of twice the radius, whose mesh is not centred on the origin."""
     center = np.array([0.11, -0.07, 0.05])[:dim]
-    mesh, _ = add_shell(subdivided_ball(center, radius, {1: 9, 2: 6, 3: 3}[dim]), center, 2)
+    mesh, _ = add_shells(subdivided_ball(center, radius, {1: 9, 2: 6, 3: 3}[dim]), center, [2])
     law = FormulaLaw(Geometry(mesh), as_function(log, name="log", dim=dim))
     landscape = landscape and as_function(landscape, name="landscape", dim=dim)
     return Density(law, tol=tol or TOLS[dim], error=0, whole_space=whole_space, landscape=landscape)

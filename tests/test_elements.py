@@ -104,7 +104,8 @@ def test_transfer_to_a_finer_space_loses_nothing(cube, dim, degree):
     def at_points(space, vector):
         return space.interpolate(vector[space.dofs], points, space.geometry.locate(points))
 
-    for fine, hosts in [(Space(Geometry(mesh), degree), parents), (Space(coarse.geometry, degree + 1), None)]:
+    refined, raised = Space(Geometry(mesh), degree), Space(coarse.geometry, degree + 1)
+    for fine, hosts in [(refined, coarse.hosts(refined, parents)), (raised, None)]:
         close(at_points(fine, coarse.transfer(values, fine, hosts)), at_points(coarse, values))
 
 

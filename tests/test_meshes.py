@@ -11,7 +11,7 @@ from scipy.spatial import ConvexHull
 
 import femhjb
 from femhjb.fem.geometry import Geometry
-from femhjb.fem.meshes import add_shells, simplex_mesh
+from femhjb.fem.meshes import add_shells, shell_factors, simplex_mesh
 from femhjb.fem.refinement import bisect, fit_to_surface
 
 quick = settings(max_examples=25, deadline=None, derandomize=True, database=None)
@@ -86,7 +86,7 @@ def test_a_fitted_circle_is_matched_to_second_order(cube, count):
 @pytest.mark.parametrize("dim", [1, 2, 3])
 def test_a_ball_and_its_shells_conform_and_fill_their_sphere(dim):
     ball = femhjb.ball(dim, 2, 0.7)
-    grown, parents = add_shells(ball, np.zeros(dim), 3.0)
+    grown, parents = add_shells(ball, np.zeros(dim), shell_factors(dim, 3.0))
     np.testing.assert_array_equal(parents[: ball.nelements], np.arange(ball.nelements))
     for mesh, radius in [(ball, 2), (grown, 6)]:
         np.testing.assert_allclose(np.linalg.norm(unshared_facets(mesh), axis=0), radius)

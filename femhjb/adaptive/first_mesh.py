@@ -1,7 +1,7 @@
 """The first ball and the first mesh, from what can be known before solving."""
 
 import math
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -11,7 +11,7 @@ from femhjb.adaptive.level import Ball
 from femhjb.arrays import Array
 from femhjb.errors import InputError
 from femhjb.fem.geometry import Geometry
-from femhjb.fem.meshes import add_shells, subdivided_ball
+from femhjb.fem.meshes import onion, shell_factors, subdivided_ball
 from femhjb.fem.refinement import bisect, fit_to_surface
 from femhjb.problems.base import Problem
 from femhjb.problems.fixed_policy import temperature_control
@@ -22,12 +22,9 @@ from femhjb.problems.survey import Survey, survey
 __all__ = ["Terrain", "fit_to_kinks"]
 
 _FEW_WELLS = 16  # this many are kept in the ball however high they lie; others only if they hold mass
-_CORE = {1: 1.15, 2: 1.15, 3: 1.03}  # the reach of the even layers, in radii of the ball
-_OUTER = {
-    1: 3,
-    2: 3,
-    3: 1.75,
-}  # how far the first mesh reaches at most; in 3D a shell costs as much as the ball
+_CORE = {1: 1.15, 2: 1.08, 3: 1.03}  # the reach of the even layers, in radii of the ball
+# How far the first mesh reaches at most. In 3D a shell costs as much as the ball.
+_OUTER = {1: 3, 2: 3, 3: 1.75}
 _DEFAULT_RADIUS = 2.0
 _MOST_KINKS = 40
 
@@ -71,32 +68,41 @@ class Terrain:
 
     def mesh(self, ball: Ball, layers: int) -> Mesh:
         """Even ``layers`` in the ball, growing shells around it, and small cells in wells that may matter."""
-        core, found = subdivided_ball(ball.center, _CORE[self.problem.dim] * ball.radius, layers), self.survey
-        inner = Geometry(core).inradius(ball.center)
-        if found is None:
-            return fit_to_kinks(
-                add_shells(core, ball.center, min(2.2, _OUTER[self.problem.dim]) * ball.radius / inner)[0],
-                self.problem,
+        dim, found, core = self.problem.dim, self.survey, _CORE[self.problem.dim] * ball.radius
+
+        def reaching(outer: float) -> Mesh:
+            return onion(
+                ball.center,
+                core * np.r_[1, shell_factors(dim, outer / (core * _roundness(dim, layers)))],
+                layers,
             )
+
+        if found is None:
+            return fit_to_kinks(reaching(min(2.2, _OUTER[dim]) * ball.radius), self.problem)
         kept = self._lowest | (found.depths <= found.minimum + self.hottest * self.rarity)
         wells, widths = found.wells[:, kept], self._widths[kept]
         farthest = (np.linalg.norm(wells - ball.center[:, None], axis=0) + widths).max()
         outer = max(
             1.1 * farthest,
-            np.clip(self._hot_reach, 1.5 * ball.radius, _OUTER[self.problem.dim] * ball.radius),
+            np.clip(self._hot_reach, 1.5 * ball.radius, _OUTER[dim] * ball.radius),
         )
-        mesh, tree = add_shells(core, ball.center, outer / inner)[0], KDTree(wells.T)
+        mesh, tree = reaching(outer), KDTree(wells.T)
         while True:
             geometry = Geometry(mesh)
             gaps, nearest = tree.query(geometry.centroids.T, k=list(range(1, min(4, len(widths)) + 1)))
             coarse = (
                 geometry.radii
-                > np.maximum(max(2, self.problem.dim) * widths[nearest], 0.9 * gaps).min(axis=1)
-                + 1e-9 * outer
+                > np.maximum(max(2, dim) * widths[nearest], 0.9 * gaps).min(axis=1) + 1e-9 * outer
             )
             if not coarse.any():
                 return fit_to_kinks(mesh, self.problem)
             mesh, _ = bisect(mesh, coarse)
+
+
+@cache
+def _roundness(dim: int, layers: int) -> float:
+    """The radius of the largest true ball within a meshed one of radius 1."""
+    return Geometry(subdivided_ball(np.zeros(dim), 1, layers)).inradius(np.zeros(dim))
 
 
 def fit_to_kinks(mesh: Mesh, problem: Problem) -> Mesh:

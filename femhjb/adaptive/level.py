@@ -150,7 +150,9 @@ class Level:
     @cached_property
     def low_control(self) -> Relaxed:
         """The control of the lower degree at time 0, at the quadrature points of the higher."""
-        return self.low.value.relaxed_samples(self.high.scheme.hamiltonian(), self.spaces[1], accuracy=1e-7)
+        return self.low.value.relaxed_samples(
+            self.high.scheme.hamiltonian(), self.spaces[1], accuracy=max(self.tol, 1e-9)
+        )
 
     def scales(self, space: Space, values: Array, offset: float) -> Array:
         """What the error at each node is measured against: max(1, |v|), or less if v varies by less."""
@@ -166,11 +168,12 @@ class Level:
         """The level on another mesh, started from this one. ``parents`` are our cells nearest its own."""
         setting, best = setting or self.setting, vars(self).get("high") or self.low
         space = Space(Geometry(mesh), setting.degrees[0])
-        guess, start = best.value.transfer(space, parents), self.known.start
+        hosts = best.value.space.hosts(space, parents)
+        guess, start = best.value.transfer(space, hosts), self.known.start
         if setting.problem.horizon is None:
             shift = float(np.median(best.value.values[self.inside(best.value.space)]))
             guess = replace(guess, values=guess.values - shift, offset=guess.offset + shift)
-        known = KnownDensity(start and (space, lift(*start, space, parents)))
+        known = KnownDensity(start and (space, lift(*start, space, hosts)))
         return Level(setting, space.geometry, tol, guess, best.scheme.viscosity, self.time_share / 2, known)
 
     def holding(self, low: Solved, high: Solved) -> "Level":

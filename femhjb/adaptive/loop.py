@@ -13,6 +13,7 @@ from femhjb.errors import ConvergenceError
 from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.newton import NewtonError
 from femhjb.progress import status_line
+from femhjb.threads import own_threads
 
 __all__ = ["AIM", "Outcome", "Round", "Verdict", "refine"]
 
@@ -60,6 +61,7 @@ class Outcome(NamedTuple, Generic[R]):
     history: tuple[Round, ...]
 
 
+@own_threads()
 def refine(
     level: Level,
     assess: Callable[[Level], Verdict[R]],

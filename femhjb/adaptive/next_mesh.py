@@ -9,7 +9,7 @@ from skfem import Mesh
 from femhjb.adaptive.level import Level
 from femhjb.adaptive.limits import unknowns_on
 from femhjb.arrays import Array
-from femhjb.fem.meshes import add_shells, onion
+from femhjb.fem.meshes import add_shells, onion, shell_factors
 from femhjb.fem.refinement import bisect
 from femhjb.hjb.relaxation import mean_diagonal
 
@@ -41,7 +41,7 @@ def next_mesh(level: Level, demand: Demand) -> tuple[Mesh, Array] | None:
         times = _bisections(level, demand, reduction)
         mesh, parents = _shells(level, times) if in_shells else bisect(level.geometry.mesh, times, metric)
         if demand.growth > 1 and setting.ball is not None:
-            mesh, beneath = add_shells(mesh, setting.ball.center, demand.growth)
+            mesh, beneath = add_shells(mesh, setting.ball.center, shell_factors(mesh.dim(), demand.growth))
             parents = parents[beneath]
         if unknowns_on(mesh, setting.degree) <= setting.max_unknowns:
             return mesh, parents

@@ -11,6 +11,7 @@ import numpy as np
 
 from femhjb.adaptive.first_mesh import Terrain
 from femhjb.adaptive.level import Ball, Level, Setting
+from femhjb.adaptive.limits import unknowns_on
 from femhjb.adaptive.loop import AIM, Outcome, refine
 from femhjb.adaptive.next_mesh import Demand, next_mesh
 from femhjb.adaptive.policy import foreseen_policy_errors
@@ -20,12 +21,16 @@ from femhjb.errors import ConvergenceError, InputError
 from femhjb.fem.geometry import Geometry
 from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.newton import NewtonError
+from femhjb.problems.fixed_policy import temperature_control
 
 __all__ = ["layers_for", "solve_whole_space"]
 
 _ROUGH = 6e-2  # an error of v at which the density already shows where its mass lies
 _SCOUTING_DEGREE = {1: 6, 2: 5, 3: 4}
 _SCOUTING_LAYERS = {1: 4, 2: 3, 3: 2}
+_EASY = 3e-3  # the scout's error in 2D, below which a loose tolerance can do with one layer less
+_REHEARSAL_DEGREE = 6
+_GAIN = 3.5  # by which each further degree lowers the error
 _MOST_WIDENINGS = 10
 
 
@@ -43,7 +48,6 @@ def solve_whole_space(
 ) -> Outcome[float]:
     """Find the ball cheaply at a low degree, solve in it to ``tol``, and widen it if need be."""
     level, has_law = _scout(setting, terrain, tol)
-    level = _anticipate(level, tol)
     outcomes: list[Outcome[float]] = []
     for _ in range(_MOST_WIDENINGS):
         outcome = refine(level, partial(assess_value, tol=tol), tol, "value function", present)
@@ -82,19 +86,34 @@ def _scout(setting: Setting, terrain: Terrain, tol: float) -> tuple[Level, bool]
 
     setting = replace(setting, ball=scout.setting.ball)
     assert setting.ball is not None
-    mesh = terrain.mesh(setting.ball, layers_for(dim, tol))
-    return scout.moved(mesh, scout.geometry.nearest(mesh), tol, setting), has_law
+    layers = layers_for(dim, tol) - (dim == 2 and 2e-5 < tol <= 5e-4 and outcome.result < _EASY)
+    mesh = terrain.mesh(setting.ball, layers)
+    return _rehearse(partial(scout.moved, mesh, scout.geometry.nearest(mesh), tol), setting), has_law
 
 
-def _anticipate(level: Level, tol: float) -> Level:
-    """A finer level, if the lower degree already shows that the higher would be solved for in vain."""
-    with suppress(NewtonError, LinearSolveError):  # the loop will meet these again, and explain them
-        if level.geometry.dim > 1 and level.setting.degree > _SCOUTING_DEGREE[level.geometry.dim]:
-            shares = foreseen_policy_errors(level)
-            demand = Demand(shares, False, shares.max() / (AIM * tol), 1.0, True)
-            if shares.max() > 2 * tol and (finer := next_mesh(level, demand)):
-                return level.moved(*finer, tol)
-    return level
+def _rehearse(level_for: Callable[[Setting], Level], setting: Setting) -> Level:
+    """The first level, refined where its lower degree already shows that the higher would fall short.
+
+    Before high degrees, a cheaper one shows that as well, and gives the density a good start too.
+    """
+    dim, degree = setting.problem.dim, setting.degree
+    if dim == 1 or degree <= _SCOUTING_DEGREE[dim]:
+        return level_for(setting)
+    saved = degree - _REHEARSAL_DEGREE if degree > _REHEARSAL_DEGREE + 1 else 0
+    level = level_for(replace(setting, degree=degree - saved))
+    with suppress(InputError, NewtonError, LinearSolveError):  # the loop will meet these again, and explain
+        shares = foreseen_policy_errors(level) / _GAIN**saved
+        if not saved and shares.max() < 4 * level.tol:
+            return level
+        if saved and temperature_control(setting.problem):
+            potential = low_potential(level, 1e-3, prune=True, rarest=level.tol)
+            # Edge fluxes err by a few percent of a cell's mass. One bisection usually does away with them.
+            shares = np.maximum(shares, np.minimum(0.02 * potential.steep_masses(), level.tol))
+        demand = Demand(shares, False, max(shares.max() / (AIM * level.tol), 1), 1.0, True)
+        finer = next_mesh(level, demand)
+        if finer and unknowns_on(finer[0], degree) <= setting.max_unknowns:
+            return level.moved(*finer, level.tol, setting)
+    return level_for(setting)
 
 
 def _needed_ball(level: Level, tol: float, share: float) -> Ball | None:

@@ -43,7 +43,7 @@ def low_potential(level: Level, tol: float, prune: bool = False, rarest: float =
         known.low
         and known.tol <= tol
         and min(known.rarest, known.tol) <= rarest
-        and (prune or known.low.complete)
+        and (prune or known.low.support.complete)
     ):
         known.low = _potential(level.low.dynamics, known.start, 0.3 * tol, prune=prune, rarest=rarest)
         known.tol, known.rarest = tol, rarest
@@ -66,9 +66,23 @@ def assess_density(level: Level, tol: float) -> Verdict[StationaryLaw | None]:
                 "its mass goes further. Make the drift or the cost confine it, or give a mesh."
             )
         return Verdict(None, math.inf, np.zeros(outermost.size), growth=4.0)
-    high = _potential(level.high.dynamics, (level.spaces[0], low.values), 0.1 * tol, prune=True)
+    high = _potential(level.high.dynamics, (level.spaces[0], low.values), 0.1 * tol, prune=True, like=low)
     _hand_on(level, high)
+    error, shares = _compare(level, low, high)
+    if tol < error + UNSEEN * tol < 10 * tol:
+        # What the last pass left where there is little mass can look like an error of the degree.
+        low = _potential(low.dynamics, (level.spaces[0], low.values), 0.3 * tol, low, prune=True)
+        error, shares = _compare(level, low, high)
 
+    escapes = ball and level.setting.adapt and high.masses[:, outermost].sum() > UNSEEN * tol
+    solved, potential = (level.high, high) if level.answer is level.high else (level.low, low)
+    law = StationaryLaw(solved.value, potential.values, potential.dynamics.bending)
+    return Verdict(law, error + UNSEEN * tol, shares, True, 1.4 if escapes else 1.0, symmetric=True)
+
+
+def _compare(level: Level, low: Potential, high: Potential) -> tuple[float, Array]:
+    """The error in total variation that the two degrees show, and each cell's share of it."""
+    space = level.spaces[1]
     lifted = lift(level.spaces[0], low.values, space)
     coarse = level.low_control.response.diffusion
     warming = mean_diagonal(coarse).reshape(space.weights.shape) / high.dynamics.temperature
@@ -94,12 +108,7 @@ def assess_density(level: Level, tol: float) -> Verdict[StationaryLaw | None]:
     # What cancels within cells is the lower degree's wiggle, of which the higher has well under half.
     distance = (0.6 * abs(difference).sum() + 0.4 * abs(difference.sum(axis=0)).sum()) / 2
     distance = max(distance, _BY_CHANCE * np.linalg.norm(carried))
-    error = safety(level) * float(distance + doubtful.sum() + _LOW_ORDER * unresolved.sum()) + UNSEEN * tol
-
-    escapes = ball and level.setting.adapt and high.masses[:, outermost].sum() > UNSEEN * tol
-    solved, potential = (level.high, high) if level.answer is level.high else (level.low, low)
-    law = StationaryLaw(solved.value, potential.values, potential.dynamics.bending)
-    return Verdict(law, error, shares, True, 1.4 if escapes else 1.0, symmetric=True)
+    return safety(level) * float(distance + doubtful.sum() + _LOW_ORDER * unresolved.sum()), shares
 
 
 def _misplaced_switches(level: Level) -> Array:
@@ -126,17 +135,21 @@ def _leaks(level: Level, potential: Potential) -> bool:
 
 
 def _potential(
-    dynamics: Dynamics, start: tuple[Space, Array] | None, tol: float, **options: Any
+    dynamics: Dynamics,
+    start: tuple[Space, Array] | None,
+    tol: float,
+    like: Potential | None = None,
+    **options: Any,
 ) -> Potential:
     if start is not None:
         with suppress(NewtonError, LinearSolveError):
-            return solve_potential(dynamics, lift(*start, dynamics.space), tol, **options)
+            return solve_potential(dynamics, lift(*start, dynamics.space), tol, like=like, **options)
     return solve_potential(dynamics, None, tol, **options)
 
 
 def _hand_on(level: Level, potential: Potential) -> None:
     """Leave u as the start for finer meshes, unless its barriers are so high that a fresh one is better."""
-    gentle = potential.complete and potential.values[potential.wells.passes].max(initial=0) < _GENTLE
+    gentle = potential.support.complete and potential.values[potential.wells.passes].max(initial=0) < _GENTLE
     # Without a landscape's smooth tails, interpolation digs false wells, on which the iteration in 3D stalls.
     gentle &= level.geometry.dim < 3 or temperature_control(level.setting.problem) is not None
     level.known.start = (potential.dynamics.space, potential.values) if gentle else None

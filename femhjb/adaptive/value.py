@@ -84,7 +84,7 @@ def _importance(level: Level) -> Array:
     if level.setting.problem.horizon is not None or inside.all():
         return np.maximum(ball.distances(level.geometry.corners).min(axis=0), 1) ** -3.0
     load = space.add_up(inside * level.geometry.volumes)
-    visits = abs(level.low.linearised.solve(load, 1e-5, transposed=True))[space.dofs].mean(axis=0)
+    visits = abs(level.low.linearised.solve(load, 1e-4, transposed=True))[space.dofs].mean(axis=0)
     on_rim = inside.any(axis=0) & ~inside.all(axis=0)
     return np.where(inside.any(axis=0), 1, np.minimum(1, visits / np.median(visits[on_rim])))
 

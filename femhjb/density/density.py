@@ -18,6 +18,7 @@ from femhjb.points import as_points, as_result
 from femhjb.problems.functions import Function, as_function, require_finite
 from femhjb.problems.survey import Survey
 from femhjb.problems.validation import number, quoted
+from femhjb.threads import own_threads
 
 __all__ = ["Density"]
 
@@ -32,6 +33,7 @@ class Density:
     An integral that cannot be taken to its tolerance raises `ConvergenceError`.
     """
 
+    @own_threads()
     def __init__(
         self,
         law: Law,
@@ -83,6 +85,7 @@ class Density:
             current[:, held] = density[held] * self.law.velocity(points[:, held], cells[held])
         return as_result(current, single)
 
+    @own_threads()
     def expectation(self, function: Any) -> float:
         """The mean of a function of the coordinates, to ``10 * tol * max(1, abs(mean))``."""
         given = as_function(function, name="function", dim=self.dim, parameters=self.parameters)
@@ -101,6 +104,7 @@ class Density:
             )
         return mean
 
+    @own_threads()
     def probability(self, condition: Any) -> float:
         """The mass of the region where a condition such as ``"x < 0"`` holds, to ``tol``.
 
@@ -121,6 +125,7 @@ class Density:
         leaves = finely(self._mass.core, self.tol) if callable(given.source) else self._mass.core
         return self._mean(given, leaves.sampling(field), self.tol / 10)
 
+    @own_threads()
     def tv(self, other: "Density") -> float:
         """Half the L¹ distance to a density on any mesh, to the larger of the two tolerances."""
         if not isinstance(other, Density) or other.dim != self.dim:
@@ -141,6 +146,7 @@ class Density:
         )
         return min(1.0, float(integrate(excess, leaves, max(self.tol, other.tol) / 10).value[0]))
 
+    @own_threads()
     def tv_to_gibbs(self, beta: Any) -> Any:
         """Half the L¹ distance to exp(−f/β)/Z, to ``tol``, for one temperature or an array of them."""
         given = np.array(beta, object)
@@ -148,6 +154,7 @@ class Density:
         distances = np.reshape([self._distance.at(entry).tv for entry in betas], given.shape)
         return distances if given.ndim else float(distances)
 
+    @own_threads()
     def nearest_gibbs(self) -> NearestGibbs:
         """The temperature ``beta``, out of all, whose Gibbs law is nearest, and the distance ``tv`` to it."""
         return self._nearest

@@ -13,7 +13,7 @@ from femhjb.density.partition import Partition, no_gibbs_law
 from femhjb.errors import InputError
 from femhjb.fem.geometry import Geometry
 from femhjb.fem.mesh_files import as_mesh
-from femhjb.fem.meshes import add_shell, subdivided_ball
+from femhjb.fem.meshes import add_shells, subdivided_ball
 from femhjb.problems.functions import Function, as_function
 from femhjb.problems.survey import Survey
 from femhjb.problems.survey import survey as make_survey
@@ -88,10 +88,8 @@ def gibbs_density(
     partition = Partition(landscape, geometry, tol, whole_space, beta, survey)
     partition.require_precision(beta)
     if center is not None:
-        mesh = geometry.mesh
-        for _ in range(partition.shells(beta, _TAIL * tol)):
-            mesh, _ = add_shell(mesh, center, 2)
-        geometry = Geometry(mesh)
+        factors = 2.0 ** np.arange(1, partition.shells(beta, _TAIL * tol) + 1)
+        geometry = Geometry(add_shells(geometry.mesh, center, factors)[0])
     return Density(
         GibbsLaw(geometry, partition, beta),
         tol=tol,

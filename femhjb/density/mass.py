@@ -34,10 +34,12 @@ class Mass:
         #: The logarithm of the integral of the law as it was given.
         self.log_total = 0.0
         cells = self.cells if peaks is None else self.cells.split_while(peaks.hidden_by)
-        logs, bounds = _glance(self.log, cells)
         if isinstance(law, StationaryLaw):
-            bounds[law.negligible()[cells.cells]] = -HUGE
-        heavy = bounds > (logs.mean(axis=0) + np.log(cells.volumes)).max() + math.log(1e-3 * tol / len(cells))
+            typical, bounds = (part[cells.cells] for part in law.log_range())
+        else:
+            typical, bounds = _glance(self.log, cells)
+        typical, bounds = typical + np.log(cells.volumes), bounds + np.log(cells.volumes)
+        heavy = bounds > typical.max() + math.log(1e-3 * tol / len(cells))
         leaves = cells[heavy].sampling(self.log).uncover(lambda log: log, tol / 100)
         top = float(leaves.samples[0].max())
         if top <= -HUGE:
@@ -98,8 +100,8 @@ def _sparse_points(dim: int) -> Array:
 
 
 def _glance(log: Field, cells: Leaves) -> tuple[Array, Array]:
-    """A few samples ``(n, m)`` of a logarithm, and from them a generous bound on that of each cell's mass."""
+    """From a few samples of a logarithm, its mean in each cell and a generous bound on it."""
     (logs,) = cells.evaluate([log], _sparse_points(len(cells.corners)))
     top = logs.max(axis=0)
     spread = np.where(top > -HUGE, top - logs.min(axis=0), np.inf)
-    return logs, top + 0.5 * spread + 2 + np.log(cells.volumes)
+    return logs.mean(axis=0), top + 0.5 * spread + 2

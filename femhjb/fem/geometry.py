@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 from skfem import Mesh
 
 from femhjb.arrays import Array
+from femhjb.fem.meshes import simplex_mesh
 from femhjb.fem.quadrature import barycentric
 
 __all__ = ["Geometry"]
@@ -76,6 +77,11 @@ class Geometry:
         first, second = self.mesh.f2t[:, self.mesh.f2t[1] >= 0]
         links = sparse.coo_array((np.ones(first.size), (first, second)), shape=(self.cells, self.cells))
         return int(sparse.csgraph.connected_components(links, directed=False)[0])
+
+    def part(self, cells: Array) -> "Geometry":
+        """That of the mesh which some of the cells make up."""
+        vertices, numbers = np.unique(self.mesh.t[:, cells], return_inverse=True)
+        return Geometry(simplex_mesh(self.mesh.p[:, vertices], numbers))
 
     def inradius(self, center: Array) -> float:
         """The radius of the largest ball about ``center`` that a convex mesh holds."""

@@ -1,14 +1,14 @@
 """Simplex meshes of a ball, made with no mesher."""
 
 import math
-from itertools import permutations, product
+from itertools import pairwise, permutations, product
 
 import numpy as np
 from skfem import Mesh, MeshLine1, MeshTet1, MeshTri1
 
 from femhjb.arrays import Array
 
-__all__ = ["add_shell", "add_shells", "onion", "simplex_mesh", "subdivided_ball"]
+__all__ = ["add_shells", "onion", "shell_factors", "simplex_mesh", "subdivided_ball"]
 
 
 def simplex_mesh(points: Array, cells: Array) -> Mesh:
@@ -42,35 +42,31 @@ def subdivided_ball(center: Array, radius: float, layers: int) -> Mesh:
     return simplex_mesh(center[:, None] + radius * layer / layers * direction, cells)
 
 
-def add_shell(mesh: Mesh, center: Array, factor: float) -> tuple[Mesh, Array]:
-    """Extend a mesh of a ball to ``factor`` times its size.
+def shell_factors(dim: int, factor: float) -> Array:
+    """Ascending factors, up to ``factor`` or just past it, for shells whose cells are about as deep as wide.
+
+    The inner shells are the thinner, since errors in them reach the ball.
+    """
+    shares = np.linspace(1, 1.6, max(math.ceil(math.log(factor) / math.log(1.9 if dim == 3 else 1.7)), 0))
+    return np.maximum(factor ** (shares / shares.sum()), 1.25).cumprod()
+
+
+def add_shells(mesh: Mesh, center: Array, factors: Array) -> tuple[Mesh, Array]:
+    """Extend a mesh of a ball by shells, out to each of the ascending ``factors`` times its size.
 
     Also returns for each cell its old number or, for a new cell, that of the old cell beneath it.
     """
-    boundary = mesh.boundary_facets()
-    rim, outer = np.unique(mesh.facets[:, boundary], return_inverse=True)
-    outer = outer.reshape(mesh.dim(), -1)
-    column = np.vstack([rim[outer], outer + mesh.nvertices])
+    dim, boundary = mesh.dim(), mesh.boundary_facets()
+    rim, corners = np.unique(mesh.facets[:, boundary], return_inverse=True)
+    spheres = [rim[corners], *(mesh.nvertices + shell * rim.size + corners for shell in range(len(factors)))]
     # Each prism is cut by the order of its vertices, so that neighbours cut their common side alike.
-    prisms = [column[start : start + mesh.dim() + 1] for start in range(mesh.dim())]
-    points = np.hstack([mesh.p, center[:, None] + factor * (mesh.p[:, rim] - center[:, None])])
-    parents = np.r_[np.arange(mesh.nelements), np.tile(mesh.f2t[0, boundary], mesh.dim())]
-    return simplex_mesh(points, np.hstack([mesh.t, *prisms])), parents
-
-
-def add_shells(mesh: Mesh, center: Array, factor: float) -> tuple[Mesh, Array]:
-    """As `add_shell`, with as many shells as keep their cells about as deep as they are wide."""
-    count = math.ceil(math.log(factor) / math.log(1.9 if mesh.dim() == 3 else 1.6))
-    parents = np.arange(mesh.nelements)
-    for _ in range(count):
-        mesh, beneath = add_shell(mesh, center, max(factor ** (1 / count), 1.25))
-        parents = parents[beneath]
-    return mesh, parents
+    columns = [np.vstack(pair) for pair in pairwise(spheres)]
+    prisms = [column[start : start + dim + 1] for column in columns for start in range(dim)]
+    points = [center[:, None] + factor * (mesh.p[:, rim] - center[:, None]) for factor in factors]
+    parents = np.r_[np.arange(mesh.nelements), np.tile(mesh.f2t[0, boundary], len(prisms))]
+    return simplex_mesh(np.hstack([mesh.p, *points]), np.hstack([mesh.t, *prisms])), parents
 
 
 def onion(center: Array, radii: Array, layers: int) -> Mesh:
     """A `subdivided_ball` of the first of the ascending ``radii``, with a shell out to each of the others."""
-    mesh = subdivided_ball(center, radii[0], layers)
-    for factor in radii[1:] / radii[:-1]:
-        mesh, _ = add_shell(mesh, center, factor)
-    return mesh
+    return add_shells(subdivided_ball(center, radii[0], layers), center, radii[1:] / radii[0])[0]

@@ -8,16 +8,32 @@ from scipy import sparse
 from scipy.sparse.linalg import SuperLU, splu
 
 from femhjb.arrays import Array
+from femhjb.fem.geometry import Geometry
 from femhjb.fem.space import Space
 
 __all__ = ["Pattern", "factorise", "pattern_of"]
+
+
+class _Graph:
+    """Which vertices, edges and faces share a cell, numbered so as to keep factors sparse if ``ordered``."""
+
+    def __init__(self, names: Array, ordered: bool) -> None:
+        distinct, entities = np.unique(names, return_inverse=True)
+        self.size = distinct.size
+        #: ``(cells, m)``
+        self.entities = entities = _elimination_order(entities)[entities] if ordered else entities
+        #: ``links`` has the number of each pair of a cell's entities, ``(cells, m, m)``.
+        pairs, self.links = np.unique(
+            entities[:, :, None] * self.size + entities[:, None], return_inverse=True
+        )
+        self.rows, self.columns = np.divmod(pairs, self.size)
 
 
 class Pattern:
     """The sparsity pattern on the *skeleton*: the nodes on the boundaries of cells.
 
     The nodes of one vertex, edge or face all have the same neighbours. So the pattern is worked out on the
-    far smaller graph of those entities. So is the numbering, which if ``ordered`` keeps the factors sparse.
+    far smaller graph of those entities, which also serves every degree.
     """
 
     def __init__(self, space: Space, ordered: bool) -> None:
@@ -28,26 +44,24 @@ class Pattern:
             spans, return_index=True, return_inverse=True, return_counts=True
         )
         rank = np.arange(self.outer) - leaders[owner]  # of each node among those of its entity
+        graphs, kind = _GRAPHS.setdefault(space.geometry, {}), (leaders.size, ordered)
+        graph = graphs[kind] = graphs.get(kind) or _Graph(space.dofs[leaders].T, ordered)
 
-        names, entities = np.unique(space.dofs[leaders].T, return_inverse=True)
-        if ordered:
-            entities = _elimination_order(entities, names.size)[entities]
-        widths = np.empty(names.size, np.intp)
-        widths[entities] = counts
+        widths = np.empty(graph.size, np.intp)
+        widths[graph.entities] = counts
         self.size = int(widths.sum())
         #: Our number for each node of each cell, ``(cells, outer)``.
-        self.dofs = (widths.cumsum() - widths)[entities].take(owner, axis=1) + rank
+        self.dofs = (widths.cumsum() - widths)[graph.entities].take(owner, axis=1) + rank
         #: The space's number for each of ours.
         self.nodes = np.empty(self.size, np.intp)
         self.nodes[self.dofs] = space.dofs[: self.outer].T
 
-        pairs, pair = np.unique(entities[:, :, None] * names.size + entities[:, None], return_inverse=True)
-        rows, columns = np.divmod(pairs, names.size)
-        offsets = np.r_[0, widths[columns].cumsum()]
-        row_offsets = offsets[np.searchsorted(rows, np.arange(names.size + 1))]
-        self._starts = np.r_[0, np.diff(row_offsets).repeat(widths).cumsum()]
+        ends = np.r_[0, widths[graph.columns].cumsum()]
+        row_ends = ends[np.searchsorted(graph.rows, np.arange(graph.size + 1))]
+        self._starts = np.r_[0, np.diff(row_ends).repeat(widths).cumsum()]
+        offsets = (ends[:-1] - row_ends[graph.rows])[graph.links]
         #: The entry to which each number of each cell matrix is added, ``(cells, outer, outer)``.
-        self.slots = ((offsets[:-1] - row_offsets[rows])[pair].take(owner, axis=2) + rank).take(owner, axis=1)
+        self.slots = (offsets.take(owner, axis=2) + rank).take(owner, axis=1)
         self.slots += self._starts[self.dofs, None]
 
     def add_up(self, matrices: Array) -> Array:
@@ -66,6 +80,7 @@ class Pattern:
         return columns
 
 
+_GRAPHS: WeakKeyDictionary[Geometry, dict[tuple[int, bool], _Graph]] = WeakKeyDictionary()
 _PATTERNS: WeakKeyDictionary[Space, Pattern] = WeakKeyDictionary()
 
 
@@ -91,8 +106,8 @@ def factorise(matrix: sparse.csr_array, ordered: bool = False) -> SuperLU:
     )
 
 
-def _elimination_order(entities: Array, count: int) -> Array:
+def _elimination_order(entities: Array) -> Array:
     """Each entity's place by minimum degree, which SciPy gives only along with a factorisation."""
-    cells, each = entities.shape
-    incidence = sparse.csr_array((np.ones(entities.size), entities.ravel(), each * np.arange(cells + 1)))
-    return factorise(incidence.T.tocsr() @ incidence + sparse.eye_array(count)).perm_c.astype(np.intp)
+    rows, columns = np.broadcast_arrays(entities[:, :, None], entities[:, None])
+    entries = np.tile(1 + np.eye(entities.shape[1]).ravel(), len(entities))
+    return factorise(sparse.csr_array((entries, (rows.ravel(), columns.ravel())))).perm_c.astype(np.intp)

@@ -16,7 +16,7 @@ from femhjb.fem.element import Lagrange, lagrange
 from femhjb.fem.geometry import Geometry
 from femhjb.fem.quadrature import facet_rule
 
-__all__ = ["Rule", "Space"]
+__all__ = ["Hosts", "Rule", "Space"]
 
 _CHUNK = 200_000  # numbers in a temporary array: few enough to stay in the cache
 
@@ -27,6 +27,13 @@ class Rule(NamedTuple):
     points: Array
     weights: Array
     tables: Array
+
+
+class Hosts(NamedTuple):
+    """A cell for each of some points. Those ``beyond`` the mesh are only near theirs."""
+
+    cells: Array
+    beyond: Array
 
 
 @cache
@@ -140,23 +147,23 @@ class Space:
                 result[:, 0, part] = np.einsum("mfn,nm->fm", coefficients[numbers[part]], monomials[:, 0])
         return result.reshape(*local.shape[:-2], *points.shape[1:])
 
-    def hosts(self, target: "Space", parents: Array) -> tuple[Array, Array]:
-        """Our cell for each node of another space, given one near each cell; and the nodes beyond us."""
+    def hosts(self, target: "Space", parents: Array) -> Hosts:
+        """Where the nodes of a space on another mesh lie, given one of our cells near each of its own."""
         cells = parents[target.node_cells]
         strays = np.flatnonzero(self.geometry.depth(target.nodes, cells) < -1e-6)
         found = self.geometry.locate(target.nodes[:, strays]) if strays.size else strays
         cells[strays[found >= 0]] = found[found >= 0]
-        return cells, strays[found < 0]
+        return Hosts(cells, strays[found < 0])
 
-    def transfer(self, vector: Array, target: "Space", parents: Array | None = None) -> Array:
-        """The same field in another space: on this mesh, or on one whose cells are near our ``parents``.
+    def transfer(self, vector: Array, target: "Space", hosts: Hosts | None = None) -> Array:
+        """The same field in another space: on this mesh or, given its ``hosts``, on another.
 
-        Beyond this mesh, the parent's best quadratic carries the field on.
+        Beyond this mesh, the host's best quadratic carries the field on.
         """
         local = vector[..., self.dofs]
-        if parents is None:
+        if hosts is None:
             return target.gather(self.element.basis(target.element.nodes) @ local)
-        cells, beyond = self.hosts(target, parents)
+        cells, beyond = hosts
         result = self.interpolate(local, target.nodes, cells)
         if beyond.size:
             quadratic = Space(self.geometry, 2)

@@ -19,16 +19,19 @@ from femhjb.fokker_planck.wells import find_wells
 __all__ = ["Balance"]
 
 _DEEP = 5.0  # the rise of u over which a well is pinned
-_ROUNDING = 1e-6  # a smaller w is lost in the error of solving for w − 1
+_ACCURACIES = 1e-6, 1e-3  # the range for the error of solving for w − 1, in which any smaller w is lost
 
 
 class Balance:
     """The equation for w = q·exp(u), where u has the nodal ``values``. At the nodes ``border``, w is 1."""
 
-    def __init__(self, dynamics: Dynamics, values: Array, resolved: Array, border: Array) -> None:
+    def __init__(
+        self, dynamics: Dynamics, values: Array, resolved: Array, border: Array, accuracy: float
+    ) -> None:
         self.dynamics, self.values = dynamics, values
         # Elimination on edge fluxes alone hardly cancels, and so finds the smallest w too.
-        self.smallest = _ROUNDING if resolved.any() or dynamics.space.dim == 3 else 1e-200
+        self._exact = not resolved.any() and dynamics.space.dim < 3
+        self.smallest = 1e-200 if self._exact else float(np.clip(accuracy, *_ACCURACIES))
         space, local = dynamics.space, values[dynamics.space.dofs]
         allowed = np.ones(space.size, bool)
         allowed[border] = False
@@ -57,7 +60,8 @@ class Balance:
         self._fixed = np.r_[wells.floors, border]
         self._system = System(space, matrices, self._fixed, -values)
         lifts = [
-            self._system.solve(1.0 * (np.arange(space.size) == floor), 1e-7) for floor in wells.floors[1:]
+            self._system.solve(1.0 * (np.arange(space.size) == floor), 0.1 * self.smallest)
+            for floor in wells.floors[1:]
         ]
         self._lifts = np.reshape(lifts, shape)
         self._inverse = invert(self._rims @ self._lifts.T)
@@ -65,20 +69,20 @@ class Balance:
     def solve(self) -> Array:
         """The nodal values of w. They hold down to `smallest`."""
         load = np.zeros_like(self._residual)
-        if self.smallest < _ROUNDING:
+        if self._exact:
             load[self._fixed] = 1
             load[self.wells.floors[1:]] = 0
             factors = self._system.solve(load)
         else:
             self._residual[self._fixed] = 0
-            factors = 1 - self._system.solve(self._residual, _ROUNDING, scale=1)
+            factors = 1 - self._system.solve(self._residual, self.smallest, scale=1)
         return factors - (self._inverse @ (self._rims @ factors)) @ self._lifts
 
     def leverages(self, goal: Array) -> Array:
         """Roughly, the derivative of ``goal``·w with respect to the rise ψ of each edge, ``(e, cells)``."""
         dynamics, values = self.dynamics, self.values
         multipliers = (self._lifts @ goal) @ self._inverse
-        dual = self._system.solve(goal - multipliers @ self._rims, 1e-3, transposed=True)
+        dual = self._system.solve(goal - multipliers @ self._rims, 1e-2, transposed=True)
         dual[self._fixed] = 0
         # The dual is q times a function that varies little beyond the wells and their passes. At the
         # upper ends of steep cells, polynomials make it swing far more.

@@ -10,7 +10,6 @@ from femhjb.errors import InputError
 from femhjb.fem.assembly import Operator, cell_matrices, stiffness_matrices
 from femhjb.fem.geometry import Geometry
 from femhjb.fem.lattice import lattice
-from femhjb.fem.meshes import simplex_mesh
 from femhjb.fem.space import Space
 from femhjb.problems.validation import COORDINATES, described
 
@@ -89,13 +88,10 @@ class Dynamics:
         allowed[self.space.mesh.boundary_nodes()] = not self.whole_space
         return allowed
 
-    def within(self, cells: Array) -> "Dynamics":
-        """The same coefficients on some of the cells, with the mesh of those alone."""
-        part, mesh = copy(self), self.space.mesh
-        vertices, numbers = np.unique(mesh.t[:, cells], return_inverse=True)
-        part.space = Space(
-            Geometry(simplex_mesh(mesh.p[:, vertices], numbers.reshape(-1, cells.size))), self.space.degree
-        )
+    def within(self, cells: Array, geometry: Geometry) -> "Dynamics":
+        """The same coefficients on some of the cells, which make up that ``geometry``."""
+        part = copy(self)
+        part.space = Space(geometry, self.space.degree)
         for name, array in vars(self).items():
             if isinstance(array, np.ndarray):
                 setattr(part, name, array.take(cells, axis=-1))

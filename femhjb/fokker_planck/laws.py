@@ -64,9 +64,15 @@ class ProcessLaw(ABC):
 class StationaryLaw(ProcessLaw):
     """The ``values`` are those of the potential u = −ln q."""
 
-    def negligible(self) -> Array:
-        """The cells in which q is less than exp(−200) of its peak, however its polynomial swings."""
-        return least_values(self._local) > self.values.min() + 200
+    def log_range(self) -> tuple[Array, Array]:
+        """The mean of ln p in each cell and a generous bound on it, however the polynomial for u swings."""
+        space = self.value.space
+        corners = space.geometry.to_physical(
+            space.element.nodes[:, : space.dim + 1] * 0.9 + 0.1 / (space.dim + 1)
+        )
+        temperatures, _ = self.value.temperature_and(self._local, corners, np.arange(space.geometry.cells))
+        logs = np.log(temperatures)
+        return -self._local.mean(axis=0) - logs.max(axis=0), 2 - least_values(self._local) - logs.min(axis=0)
 
     def _log_q(self, field: Array, cells: Array) -> Array:
         return -np.maximum(field, least_values(self._local)[cells])

@@ -7,17 +7,21 @@ Far above every pass that matters, u is left at the least action.
 """
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from femhjb.arrays import Array
 from femhjb.fem.assembly import Operator, cell_loads
+from femhjb.fem.geometry import Geometry
 from femhjb.fem.lattice import lattice
 from femhjb.fem.newton import NewtonError
 from femhjb.fem.quadrature import barycentric
-from femhjb.fem.space import Space
+from femhjb.fem.space import Hosts, Space
 from femhjb.fokker_planck.action import least_action
 from femhjb.fokker_planck.balance import Balance
 from femhjb.fokker_planck.dynamics import Dynamics
@@ -35,14 +39,21 @@ _WILD = 100  # a cell in which w swings by this many times its median goes back 
 _MOST_PASSES = 25
 
 
+class Support(NamedTuple):
+    """The ``cells`` in which u is solved for. ``complete`` says that no well is left at the least action."""
+
+    cells: Array
+    geometry: Geometry
+    complete: bool
+
+
 @dataclass(frozen=True, eq=False)
 class Potential:
-    """The nodal ``values`` of u. ``complete`` says that no well was left at the least action."""
+    """The nodal ``values`` of u."""
 
     dynamics: Dynamics
     values: Array
-    complete: bool
-    _cells: Array
+    support: Support
     _resolved: Array
     _balance: Balance
 
@@ -57,13 +68,20 @@ class Potential:
         mesh = self.dynamics.space.mesh
         return find_wells(mesh.t, self.values[: mesh.nvertices], 3.0)
 
+    def steep_masses(self) -> Array:
+        """The probability in each cell that is too steep for high order at any degree, and 0 in the others."""
+        local = self.values[self.dynamics.space.dofs]
+        return self.masses.sum(axis=0) * (
+            steepness(self.dynamics, local) > 0.9 * _STEEPEST[self.dynamics.space.dim][1]
+        )
+
     def influence(self, goal: Array, errors: Array) -> tuple[Array, Array]:
         """What each cell adds to the error of Σ goal·u, for a ``goal`` (q, cells) that adds up to zero.
 
         The first part comes from ``errors`` in u's local values, as they are carried on to the cells
         beyond. The second comes from the low order of edge fluxes, in the cells that use them.
         """
-        part, cells = self._balance.dynamics, self._cells
+        part, cells = self._balance.dynamics, self.support.cells
         leverages = self._balance.leverages(
             part.space.add_up(cell_loads(part.space, Operator(goal[:, cells])))
         )
@@ -78,35 +96,52 @@ class Potential:
 
 
 def solve_potential(
-    dynamics: Dynamics, guess: Array | None, tolerance: float, prune: bool = False, rarest: float = 1.0
+    dynamics: Dynamics,
+    guess: Array | None,
+    tolerance: float,
+    prune: bool = False,
+    rarest: float = 1.0,
+    like: Potential | None = None,
 ) -> Potential:
     """Solve for u to a tolerance in total variation, from the nodal values ``guess`` if there are any.
 
     With ``prune``, wells that cannot hold any mass, and the passes to them, are left at the least action.
-    Tails are followed down to a mass of ``rarest``, if that is below the tolerance.
+    Tails are followed down to a mass of ``rarest``, if that is below the tolerance. The cells on which a
+    potential ``like`` this one was solved, at another degree, are tried first.
     """
     space, rarity = dynamics.space, -math.log(min(max(tolerance, 1e-11), rarest))
     values = least_action(dynamics) if guess is None else _levelled(dynamics, guess - guess.min())
-    wells = find_wells(dynamics.edges.reshape(2, -1), values, 3.0)
-    floors, passes = values[wells.floors[1:]], values[wells.passes]
-    contenders = (floors < rarity + 10 + 0.15 * passes) | (not prune)
-    edge = 1.1 * passes[contenders].max(initial=0) + rarity + 6
-    while True:
-        cut_off = wells.groups[passes > edge].any(axis=0)[wells.labels]
-        active = ((values < edge) & ~cut_off)[space.dofs].any(axis=0)
-        cells = np.flatnonzero(active)
-        part = dynamics if active.all() else dynamics.within(cells)
+    for support in chain([like.support] if like else [], _supports(dynamics, values, rarity, prune)):
+        cells = support.cells
+        part = dynamics if support.geometry is space.geometry else dynamics.within(cells, support.geometry)
         nodes = part.space.gather(space.dofs[:, cells])
-        on_border = np.isin(nodes, space.dofs[:, ~active])
+        left_out = np.zeros(space.size, bool)
+        left_out[np.delete(space.dofs, cells, axis=1)] = True
+        on_border = left_out[nodes]
         found, resolved, balance = _settle(
             part, values[nodes], np.flatnonzero(on_border), guess is None, tolerance, rarity
         )
         beside_border = part.edges[:, on_border[part.edges].any(axis=0)]
         if found[beside_border].min(initial=np.inf) - found.min() > rarity - 3:
-            values[nodes] = found
-            return Potential(
-                dynamics, values - values.min(), bool(contenders.all()), cells, resolved, balance
-            )
+            break
+    values[nodes] = found
+    return Potential(dynamics, values - values.min(), support, resolved, balance)
+
+
+def _supports(dynamics: Dynamics, values: Array, rarity: float, prune: bool) -> Iterator[Support]:
+    """Ever more of the mesh, from the cells in which u is within ``rarity`` of a pass that matters."""
+    space = dynamics.space
+    wells = find_wells(dynamics.edges.reshape(2, -1), values, 3.0)
+    floors, passes = values[wells.floors[1:]], values[wells.passes]
+    contenders = (floors < rarity + 10 + 0.15 * passes) | (not prune)
+    edge = 1.1 * passes[contenders].max(initial=0) + rarity + 8
+    while True:
+        cut_off = wells.groups[passes > edge].any(axis=0)[wells.labels]
+        active = ((values < edge) & ~cut_off)[space.dofs].any(axis=0)
+        cells = np.flatnonzero(active)
+        yield Support(
+            cells, space.geometry if active.all() else space.geometry.part(cells), bool(contenders.all())
+        )
         edge *= 2
 
 
@@ -141,7 +176,7 @@ def _settle(
     unruly = np.zeros(space.geometry.cells, bool)
     for count in range(_MOST_PASSES):
         resolved = _resolves(dynamics, values) & ~unruly & (not rough)
-        balance = Balance(dynamics, values, resolved, border)
+        balance = Balance(dynamics, values, resolved, border, 0.3 * tolerance)
         factors = balance.solve()
         step, failed = _logarithm(space, factors, resolved, balance.smallest)
         values = values - step
@@ -186,10 +221,10 @@ def _misfits(space: Space, factors: Array, step: Array) -> Array:
     return np.minimum(abs(space.sample(local) * inverse - 1) + 0.15 * abs(highest) * inverse, 1)
 
 
-def lift(space: Space, values: Array, target: Space, parents: Array | None = None) -> Array:
+def lift(space: Space, values: Array, target: Space, hosts: Hosts | None = None) -> Array:
     """`Space.transfer` for u, which keeps to `least_values`."""
-    cells = target.node_cells if parents is None else space.hosts(target, parents)[0]
-    return np.maximum(space.transfer(values, target, parents), least_values(values[space.dofs])[cells])
+    cells = target.node_cells if hosts is None else hosts.cells
+    return np.maximum(space.transfer(values, target, hosts), least_values(values[space.dofs])[cells])
 
 
 def doubts(values: Array, errors: Array, floors: Array) -> Array:

@@ -31,7 +31,7 @@ def find_wells(cells: Array, heights: Array, depth: float, allowed: Array | None
 
     Others drain into these. Each column of ``cells`` lists vertices that are joined to each other.
     """
-    order = np.argsort(heights, kind="stable")
+    order = np.argsort(heights)
     ranks = np.empty_like(order)  # vertices are renumbered by height
     ranks[order] = np.arange(order.size)
     first, second = (ranks[cells[side].ravel()] for side in np.triu_indices(len(cells), 1))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from femhjb.arrays import Array
-from femhjb.fem.space import Space
+from femhjb.fem.space import Hosts, Space
 from femhjb.hjb.relaxation import Relaxed, mean_diagonal, relax
 from femhjb.problems.base import Hamiltonian, Problem, Response
 from femhjb.problems.policies import Policy
@@ -72,11 +72,9 @@ class ValueFunction:
         basis = space.rule.tables[0] if space is self.space else self.space.element.basis(space.rule.points)
         return self._solve(hamiltonian, basis @ self._jet, np.arange(space.geometry.cells), **options)
 
-    def transfer(self, space: Space, parents: Array | None = None) -> "ValueFunction":
-        rates = None if self.rates is None else self.space.transfer(self.rates, space, parents)
-        return replace(
-            self, space=space, values=self.space.transfer(self.values, space, parents), rates=rates
-        )
+    def transfer(self, space: Space, hosts: Hosts | None = None) -> "ValueFunction":
+        rates = None if self.rates is None else self.space.transfer(self.rates, space, hosts)
+        return replace(self, space=space, values=self.space.transfer(self.values, space, hosts), rates=rates)
 
     @cached_property
     def _jet(self) -> Array:
