@@ -91,7 +91,7 @@ def solve(
     if terrain and ball:
         if adapt and problem.horizon is None:
             return present(solve_whole_space(setting, terrain, tol, present))
-        mesh = terrain.mesh(ball, layers_for(problem.dim, tol))
+        mesh = terrain.mesh(ball, layers_for(problem.dim, tol if problem.horizon is None else 10 * tol))
     goal = tol if enforced else math.inf
     return present(
         refine(

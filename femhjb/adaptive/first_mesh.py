@@ -78,7 +78,9 @@ class Terrain:
             )
 
         if found is None:
-            return fit_to_kinks(reaching(min(2.2, _OUTER[dim]) * ball.radius), self.problem)
+            # Up to a horizon, nothing need hold the process back from the boundary.
+            reach = min(2.2, _OUTER[dim]) * (1 if self.problem.horizon is None else 1.45)
+            return fit_to_kinks(reaching(reach * ball.radius), self.problem)
         kept = self._lowest | (found.depths <= found.minimum + self.hottest * self.rarity)
         wells, widths = found.wells[:, kept], self._widths[kept]
         farthest = (np.linalg.norm(wells - ball.center[:, None], axis=0) + widths).max()

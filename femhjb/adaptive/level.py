@@ -158,7 +158,7 @@ class Level:
         """What the error at each node is measured against: max(1, |v|), or less if v varies by less."""
         inside = values[self.inside(space)]
         natural = np.ptp(inside) + abs(values - inside.min()) + 1e-11 / self.tol * abs(values + offset)
-        return np.minimum(np.maximum(1, abs(values + offset)), natural + 1e-300)
+        return np.minimum(np.maximum(1, abs(values + offset)), natural + self._accrual + 1e-300)
 
     def inside(self, space: Space) -> Array:
         """Whether answers are wanted at each node."""
@@ -204,6 +204,20 @@ class Level:
                 closeness = np.maximum(ball.distances(space.nodes) - margin, 1) ** -6.0
             self._closenesses[space.degree] = closeness
         return self._closenesses[space.degree]
+
+    @cached_property
+    def _accrual(self) -> float:
+        """A tenth of the least cost that accrues up to a horizon, since v may vary in time alone."""
+        problem, points = self.setting.problem, self.geometry.centroids
+        if problem.horizon is None:
+            return 0.0
+        flat = np.zeros(points.shape[1:] if problem.isotropic else (problem.dim, *points.shape))
+        costs = [
+            problem.hamiltonian(points, share * problem.horizon).respond(0 * points, flat).value
+            for share in (0.1, 0.47, 0.8)
+        ]
+        duration = 1 / (problem.discount + 1 / problem.horizon)
+        return 0.1 * duration * float(np.nan_to_num(np.abs(costs), posinf=0).min(axis=1).max())
 
     @cached_property
     def _closenesses(self) -> dict[int, Array]:

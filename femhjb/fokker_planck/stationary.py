@@ -69,7 +69,7 @@ class Potential:
         return find_wells(mesh.t, self.values[: mesh.nvertices], 3.0)
 
     def steep_masses(self) -> Array:
-        """The probability in each cell that is too steep for high order at any degree, and 0 in the others."""
+        """The probability in each cell that is too steep for high order at any degree, or else 0."""
         local = self.values[self.dynamics.space.dofs]
         return self.masses.sum(axis=0) * (
             steepness(self.dynamics, local) > 0.9 * _STEEPEST[self.dynamics.space.dim][1]
