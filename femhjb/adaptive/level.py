@@ -201,7 +201,9 @@ class Level:
             ball, closeness = self.setting.ball, np.ones(space.size)
             if ball is not None:
                 margin = self.geometry.widths[space.node_cells] / space.degree / ball.radius
-                closeness = np.maximum(ball.distances(space.nodes) - margin, 1) ** -6.0
+                closeness = np.maximum(ball.distances(space.nodes) - margin, 1) ** -(
+                    6.0 if self.setting.problem.horizon else 16.0
+                )
             self._closenesses[space.degree] = closeness
         return self._closenesses[space.degree]
 

@@ -12,7 +12,9 @@ __all__ = ["foreseen_policy_errors", "policy_errors"]
 # The temperature may err by 100 tolerances, and the lower degree by a few times that. In 1D it costs
 # next to nothing to ask for more, and to ask for it inside switching layers too.
 _SLACK = {1: 10, 2: 300, 3: 400}
-_LAYER = 0.05  # of the region's radius: a diffusion that changes e-fold within this is switching
+# In radii of the region: a temperature that changes e-fold within the first length is switching, and its
+# layer reaches as far as the second. The sharper a front, the further its ripples go.
+_LAYERS = (0.05, 0.05), (0.01, 0.12)
 _LEFT_OVER = 0.15  # the error of the curvature as a share of its excess, give or take a factor of five
 
 
@@ -50,25 +52,25 @@ def _where_promised(level: Level, solved: Solved, errors: Array) -> Array:
     errors = errors.reshape(space.weights.shape) / _SLACK[space.dim]
     if ball is not None:
         errors *= ball.distances(space.points) <= 1
-    thickness = _LAYER * (np.ptp(geometry.mesh.p, axis=1).max() / 2 if ball is None else ball.radius)
+    radius = np.ptp(geometry.mesh.p, axis=1).max() / 2 if ball is None else ball.radius
     suspect = errors > 0.03 * level.tol
     if space.dim > 1 and suspect.any():
-        gaps, _ = KDTree(_fronts(solved, thickness).T).query(
-            space.points[:, suspect].T, distance_upper_bound=thickness
-        )
-        errors[suspect] *= gaps > thickness
+        points, rates = _fronts(solved)
+        for length, reach in radius * np.array(_LAYERS):
+            tree = KDTree(points[:, rates * length > 1].T)
+            errors[suspect] *= tree.query(space.points[:, suspect].T, distance_upper_bound=reach)[0] > reach
     return errors.max(axis=0)
 
 
-def _fronts(solved: Solved, thickness: float) -> Array:
-    """The quadrature points ``(dim, m)`` at which the temperature changes e-fold within a ``thickness``."""
+def _fronts(solved: Solved) -> tuple[Array, Array]:
+    """The quadrature points ``(dim, q, m)`` of the cells in which β varies much, and |∇ln β| there."""
     space = solved.value.space
     logs = np.log(_temperature(solved)).reshape(space.weights.shape)
     cells = np.flatnonzero(np.ptp(logs, axis=0) > 0.3)
     neighbours = KDTree(space.rule.points.T).query(space.rule.points.T, [2, 3, 4])[1].T
     points, logs = space.points[..., cells], logs[:, cells]
     steps = np.linalg.norm(points[:, neighbours] - points[:, None], axis=0)
-    return points[:, (abs(logs[neighbours] - logs) * thickness > steps).any(axis=0)]
+    return points, (abs(logs[neighbours] - logs) / steps).max(axis=0)
 
 
 def _temperature(solved: Solved) -> Array:

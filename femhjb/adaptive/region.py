@@ -86,7 +86,8 @@ def _scout(setting: Setting, terrain: Terrain, tol: float) -> tuple[Level, bool]
 
     setting = replace(setting, ball=scout.setting.ball)
     assert setting.ball is not None
-    layers = layers_for(dim, tol) - (dim == 2 and 2e-5 < tol <= 5e-4 and outcome.result < _EASY)
+    easy = outcome.result < _EASY and scout.known.low and scout.known.low.steep_masses().sum() < 0.01
+    layers = layers_for(dim, tol) - bool(easy and dim == 2 and 2e-5 < tol <= 5e-4)
     mesh = terrain.mesh(setting.ball, layers)
     return _rehearse(partial(scout.moved, mesh, scout.geometry.nearest(mesh), tol), setting), has_law
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from femhjb.adaptive.level import Level
+from femhjb.adaptive.level import Level, Solved
 from femhjb.adaptive.loop import Verdict
 from femhjb.adaptive.value import UNSEEN, safety
 from femhjb.arrays import Array
@@ -23,6 +23,7 @@ from femhjb.problems.fixed_policy import temperature_control
 __all__ = ["assess_density", "low_potential", "settles"]
 
 _GENTLE = 30  # a rise of u to a pass
+_BARREN = 30  # a rise of f across a cell, in top temperatures
 _FARTHEST = 100  # in radii of the ball, how far the mesh follows the bulk of the mass
 _BY_CHANCE = 0.4  # the error left by cells' contributions of random sign, over their root sum of squares
 _LOW_ORDER = 0.03  # the relative error of an edge flux's departure from equilibrium
@@ -45,7 +46,7 @@ def low_potential(level: Level, tol: float, prune: bool = False, rarest: float =
         and min(known.rarest, known.tol) <= rarest
         and (prune or known.low.support.complete)
     ):
-        known.low = _potential(level.low.dynamics, known.start, 0.3 * tol, prune=prune, rarest=rarest)
+        known.low = _potential(level, level.low, known.start, 0.3 * tol, prune=prune, rarest=rarest)
         known.tol, known.rarest = tol, rarest
         _hand_on(level, known.low)
     return known.low
@@ -66,12 +67,12 @@ def assess_density(level: Level, tol: float) -> Verdict[StationaryLaw | None]:
                 "its mass goes further. Make the drift or the cost confine it, or give a mesh."
             )
         return Verdict(None, math.inf, np.zeros(outermost.size), growth=4.0)
-    high = _potential(level.high.dynamics, (level.spaces[0], low.values), 0.1 * tol, prune=True, like=low)
+    high = _potential(level, level.high, (level.spaces[0], low.values), 0.1 * tol, prune=True, like=low)
     _hand_on(level, high)
     error, shares = _compare(level, low, high)
     if tol < error + UNSEEN * tol < 10 * tol:
         # What the last pass left where there is little mass can look like an error of the degree.
-        low = _potential(low.dynamics, (level.spaces[0], low.values), 0.3 * tol, low, prune=True)
+        low = _potential(level, level.low, (level.spaces[0], low.values), 0.3 * tol, low, prune=True)
         error, shares = _compare(level, low, high)
 
     escapes = ball and level.setting.adapt and high.masses[:, outermost].sum() > UNSEEN * tol
@@ -89,6 +90,7 @@ def _compare(level: Level, low: Potential, high: Potential) -> tuple[float, Arra
     others = masses_of(high.dynamics, lifted) / warming
     difference = high.masses - others / others.sum()
     doubtful = doubts(high.values, lifted - high.values, high.wells.floors)
+    doubtful *= ~_barren(level, high.dynamics)[space.node_cells[high.wells.floors]]
 
     # An error in a cell shows in the mass there, and in the mass of all that lies beyond it.
     # The wells' weights are always asked after, for the two degrees may agree on them by chance.
@@ -135,16 +137,31 @@ def _leaks(level: Level, potential: Potential) -> bool:
 
 
 def _potential(
-    dynamics: Dynamics,
+    level: Level,
+    solved: Solved,
     start: tuple[Space, Array] | None,
     tol: float,
     like: Potential | None = None,
     **options: Any,
 ) -> Potential:
+    dynamics = solved.dynamics
     if start is not None:
         with suppress(NewtonError, LinearSolveError):
             return solve_potential(dynamics, lift(*start, dynamics.space), tol, like=like, **options)
-    return solve_potential(dynamics, None, tol, **options)
+    return solve_potential(dynamics, None, tol, barren=_barren(level, dynamics), **options)
+
+
+def _barren(level: Level, dynamics: Dynamics) -> Array:
+    """The cells outside the ball that are far too steep to hold a well that the first mesh was made for.
+
+    A valley that is narrower than their nodes are apart breaks up into false wells of any depth.
+    """
+    ball, geometry, thermal = level.setting.ball, level.geometry, temperature_control(level.setting.problem)
+    if ball is None or thermal is None:
+        return np.zeros(geometry.cells, bool)
+    drifts = (np.linalg.norm(dynamics.slope, axis=0) * dynamics.temperature).mean(axis=0)
+    steep = drifts * geometry.widths > _BARREN * thermal.temperature_range[1]
+    return steep & (ball.distances(geometry.corners) > 1).all(axis=0)
 
 
 def _hand_on(level: Level, potential: Potential) -> None:

@@ -14,8 +14,11 @@ from femhjb.fokker_planck.dynamics import Dynamics
 __all__ = ["least_action"]
 
 
-def least_action(dynamics: Dynamics) -> Array:
-    """Freidlin and Wentzell's quasi-potential at the nodes. A step costs its rise, or nothing downhill."""
+def least_action(dynamics: Dynamics, barren: Array | None = None) -> Array:
+    """Freidlin and Wentzell's quasi-potential at the nodes. A step costs its rise, or nothing downhill.
+
+    Attractors in the cells that are marked ``barren`` are taken for artefacts of the mesh.
+    """
     space, size = dynamics.space, dynamics.space.size
     first, second = dynamics.edges.reshape(2, -1)
     keys, copies = np.unique(np.r_[first * size + second, second * size + first], return_inverse=True)
@@ -53,6 +56,8 @@ def least_action(dynamics: Dynamics) -> Array:
             exits, (basins[tails[leaving]], basins[heads[leaving]]), (climbs[tails] + costs)[leaving]
         )
         levels = _levels(exits)
+    if barren is not None and not (false := barren[space.node_cells[attractors]]).all():
+        levels[false] = np.inf
     return distances(costs, levels - levels.min())
 
 

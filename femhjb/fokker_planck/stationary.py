@@ -102,16 +102,21 @@ def solve_potential(
     prune: bool = False,
     rarest: float = 1.0,
     like: Potential | None = None,
+    barren: Array | None = None,
 ) -> Potential:
     """Solve for u to a tolerance in total variation, from the nodal values ``guess`` if there are any.
 
     With ``prune``, wells that cannot hold any mass, and the passes to them, are left at the least action.
     Tails are followed down to a mass of ``rarest``, if that is below the tolerance. The cells on which a
-    potential ``like`` this one was solved, at another degree, are tried first.
+    potential ``like`` this one was solved, at another degree, are tried first. Wells in the ``barren`` cells are false.
     """
     space, rarity = dynamics.space, -math.log(min(max(tolerance, 1e-11), rarest))
     values = least_action(dynamics) if guess is None else _levelled(dynamics, guess - guess.min())
-    for support in chain([like.support] if like else [], _supports(dynamics, values, rarity, prune)):
+    if barren is not None and barren.any() and barren[space.node_cells[_deep_floors(space, values)]].any():
+        values = least_action(dynamics, barren)
+    else:
+        barren = None
+    for support in chain([like.support] if like else [], _supports(dynamics, values, rarity, prune, barren)):
         cells = support.cells
         part = dynamics if support.geometry is space.geometry else dynamics.within(cells, support.geometry)
         nodes = part.space.gather(space.dofs[:, cells])
@@ -128,19 +133,31 @@ def solve_potential(
     return Potential(dynamics, values - values.min(), support, resolved, balance)
 
 
-def _supports(dynamics: Dynamics, values: Array, rarity: float, prune: bool) -> Iterator[Support]:
+def _deep_floors(space: Space, values: Array) -> Array:
+    """The floors of the wells that lie further below their pass than above the lowest."""
+    wells = find_wells(space.dofs[lattice(space.element).ends].reshape(2, -1), values, 3.0)
+    return wells.floors[np.r_[True, 2 * values[wells.floors[1:]] < values[wells.passes]]]
+
+
+def _supports(
+    dynamics: Dynamics, values: Array, rarity: float, prune: bool, barren: Array | None
+) -> Iterator[Support]:
     """Ever more of the mesh, from the cells in which u is within ``rarity`` of a pass that matters."""
     space = dynamics.space
     wells = find_wells(dynamics.edges.reshape(2, -1), values, 3.0)
     floors, passes = values[wells.floors[1:]], values[wells.passes]
     contenders = (floors < rarity + 10 + 0.15 * passes) | (not prune)
-    edge = 1.1 * passes[contenders].max(initial=0) + rarity + 8
+    edge = first = 1.1 * passes[contenders].max(initial=0) + rarity + 8
     while True:
         cut_off = wells.groups[passes > edge].any(axis=0)[wells.labels]
         active = ((values < edge) & ~cut_off)[space.dofs].any(axis=0)
+        if barren is not None:
+            active &= ~barren | (values < (rarity + 4) * edge / first)[space.dofs].any(axis=0)
         cells = np.flatnonzero(active)
         yield Support(
-            cells, space.geometry if active.all() else space.geometry.part(cells), bool(contenders.all())
+            cells,
+            space.geometry if active.all() else space.geometry.part(cells),
+            barren is None and bool(contenders.all()),
         )
         edge *= 2
 
