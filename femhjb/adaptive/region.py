@@ -16,7 +16,7 @@ from femhjb.adaptive.loop import AIM, Outcome, refine
 from femhjb.adaptive.next_mesh import Demand, next_mesh
 from femhjb.adaptive.policy import foreseen_policy_errors
 from femhjb.adaptive.stationary import low_potential, settles
-from femhjb.adaptive.value import assess_roughly, assess_value
+from femhjb.adaptive.value import assess_roughly, assess_value, importance
 from femhjb.errors import ConvergenceError, InputError
 from femhjb.fem.geometry import Geometry
 from femhjb.fem.linear import LinearSolveError
@@ -103,7 +103,10 @@ def _rehearse(level_for: Callable[[Setting], Level], setting: Setting) -> Level:
     saved = degree - _REHEARSAL_DEGREE if degree > _REHEARSAL_DEGREE + 1 else 0
     level = level_for(replace(setting, degree=degree - saved))
     with suppress(InputError, NewtonError, LinearSolveError):  # the loop will meet these again, and explain
-        shares = foreseen_policy_errors(level) / _GAIN**saved
+        shares = foreseen_policy_errors(level)
+        if saved:  # errors of v just outside the ball count too
+            shares = np.maximum(shares, 0.1 * assess_roughly(level).indicators * importance(level))
+        shares /= _GAIN**saved
         if not saved and shares.max() < 4 * level.tol:
             return level
         if saved and temperature_control(setting.problem):

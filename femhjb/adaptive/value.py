@@ -9,7 +9,7 @@ from femhjb.adaptive.loop import Verdict
 from femhjb.adaptive.policy import policy_errors
 from femhjb.arrays import Array
 
-__all__ = ["UNSEEN", "assess_roughly", "assess_value", "safety"]
+__all__ = ["UNSEEN", "assess_roughly", "assess_value", "importance", "safety"]
 
 _CLEARANCE = 1.3  # the least ratio of the mesh's radius to that of the ball in which answers are wanted
 UNSEEN = 0.03  # of the tolerance: for what both degrees share, the cut-off boundary and the iterations
@@ -22,9 +22,7 @@ def assess_value(level: Level, tol: float) -> Verdict[float]:
     """The verdict's result is the error of v alone; its error covers the policy too."""
     if level.low.scheme.viscosity or level.high.scheme.viscosity:
         rough = assess_roughly(level)
-        return rough._replace(
-            error=math.inf, symmetric=True, indicators=rough.indicators * _importance(level)
-        )
+        return rough._replace(error=math.inf, symmetric=True, indicators=rough.indicators * importance(level))
     space = level.spaces[1]
     inside, error, shares = level.inside(space), 0.0, np.zeros(space.geometry.cells)
     for fine in level.high.timeline.snapshots:
@@ -40,7 +38,7 @@ def assess_value(level: Level, tol: float) -> Verdict[float]:
     policy = np.maximum(policy_errors(level), hidden / (hidden.max() or 1) * hidden.sum())
     worst = max(error, float(policy.max()))
     if worst > tol:
-        shares *= _importance(level)
+        shares *= importance(level)
     # The policy's error may have been made elsewhere, so the cells that are worst for v have a part in it.
     factor = max(max(error, worst / 6) / (shares.max() or 1), _CAUTION)
     shares = np.maximum(np.minimum(shares * factor, worst), policy)
@@ -75,7 +73,7 @@ def assess_roughly(level: Level) -> Verdict[float]:
     return Verdict(error, min(error, 1), shares, growth=max(1, _shortfall(level)))
 
 
-def _importance(level: Level) -> Array:
+def importance(level: Level) -> Array:
     """How much of an error in each cell reaches the ball: 1 in it, and outside it by the adjoint equation."""
     ball, space = level.setting.ball, level.spaces[0]
     if ball is None:

@@ -108,7 +108,8 @@ def solve_potential(
 
     With ``prune``, wells that cannot hold any mass, and the passes to them, are left at the least action.
     Tails are followed down to a mass of ``rarest``, if that is below the tolerance. The cells on which a
-    potential ``like`` this one was solved, at another degree, are tried first. Wells in the ``barren`` cells are false.
+    potential ``like`` this one was solved, at another degree, are tried first. Wells in the ``barren``
+    cells are false.
     """
     space, rarity = dynamics.space, -math.log(min(max(tolerance, 1e-11), rarest))
     values = least_action(dynamics) if guess is None else _levelled(dynamics, guess - guess.min())
