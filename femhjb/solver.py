@@ -11,8 +11,9 @@ from femhjb.adaptive.first_mesh import Terrain, fit_to_kinks
 from femhjb.adaptive.level import Level, Setting
 from femhjb.adaptive.limits import allowed_unknowns
 from femhjb.adaptive.loop import Outcome, refine
-from femhjb.adaptive.region import layers_for, solve_whole_space
+from femhjb.adaptive.scouting import layers_for
 from femhjb.adaptive.value import assess_value
+from femhjb.adaptive.whole_space import solve_whole_space
 from femhjb.errors import InputError
 from femhjb.fem.geometry import Geometry
 from femhjb.fem.mesh_files import as_mesh
@@ -91,6 +92,7 @@ def solve(
     if terrain and ball:
         if adapt and problem.horizon is None:
             return present(solve_whole_space(setting, terrain, tol, present))
+        # Each cell costs many time steps, so a horizon starts on the mesh of a looser tolerance.
         mesh = terrain.mesh(ball, layers_for(problem.dim, tol if problem.horizon is None else 10 * tol))
     goal = tol if enforced else math.inf
     return present(

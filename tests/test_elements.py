@@ -9,10 +9,18 @@ import skfem
 from skfem.helpers import dot, mul
 
 from femhjb.adaptive.limits import unknowns_on
-from femhjb.fem.assembly import Operator, apply, cell_loads, cell_matrices, flux_matrices, stiffness_matrices
+from femhjb.fem.assembly import (
+    Operator,
+    apply,
+    cell_loads,
+    cell_matrices,
+    flux_matrices,
+    isotropic_flux,
+    stiffness_matrices,
+)
 from femhjb.fem.geometry import Geometry
 from femhjb.fem.lattice import lattice
-from femhjb.fem.quadrature import barycentric, facet_rule, simplex_rule
+from femhjb.fem.quadrature import barycentric, cell_rule, facet_rule, simplex_rule
 from femhjb.fem.refinement import bisect
 from femhjb.fem.space import Space
 
@@ -166,3 +174,26 @@ def test_the_lattice_has_the_energy_of_linear_functions_and_the_rise_of_polynomi
     close((energy + energy.T) / 2, np.outer(slope, slope))
     first, second = exact(element.nodes)[edges.ends]
     close((exact.gradient(element.nodes) @ edges.means.T * edges.steps).sum(axis=0), second - first)
+
+
+@pytest.mark.parametrize(("dim", "exactness"), [(1, 8), (2, 2), (2, 14), (2, 20), (3, 2), (3, 10), (3, 16)])
+def test_the_cell_rules_are_positive_inside_and_exact(dim, exactness):
+    points, weights = cell_rule(dim, exactness)
+    coordinates = barycentric(points).T
+    assert (weights > 0).all() and (coordinates > 0).all()
+    for powers in exponents(dim + 1, exactness):
+        assert weights @ (coordinates**powers).prod(axis=1) == pytest.approx(simplex_mean(powers), rel=1e-10)
+
+
+@pytest.mark.parametrize(("dim", "degree"), SPACES)
+def test_the_tabulated_flux_is_the_integral_over_the_facets(cube, dim, degree):
+    space = Space(Geometry(cube(dim, 2, seed=7)), degree)
+    local, matrices = np.random.default_rng(7).normal(size=space.dofs.shape), flux_matrices(space)
+    close(isotropic_flux(space)[:], matrices)
+    close(apply(isotropic_flux(space), local), apply(matrices, local))
+
+
+def test_points_are_found_in_a_fine_regular_mesh_with_few_candidates(cube):
+    geometry, points = Geometry(cube(3, 24)), np.random.default_rng(8).random((3, 1000))
+    assert (geometry.depth(points, geometry.locate(points)) > -1e-9).all()
+    assert geometry._bins[2].size <= 25 * geometry.cells

@@ -127,3 +127,10 @@ def test_bad_arguments_are_refused(options):
 )
 def test_a_region_may_be_unbounded_or_long(condition):
     assert gibbs("x^2", 1).probability(condition) == pytest.approx(0.5, abs=1e-6)
+
+
+def test_the_nearest_law_is_found_where_the_distance_is_nearly_flat():
+    """The mass is in one of two equally deep wells, of which every Gibbs law fills both."""
+    problem = femhjb.TemperatureControl("4*(x**2 - 1)**2 * exp(x)", temperature_range=(0.02, 5))
+    density = femhjb.solve(problem).stationary_density()
+    assert density.nearest_gibbs().tv <= density.tv_to_gibbs(np.geomspace(0.005, 1, 40)).min() + 1e-4

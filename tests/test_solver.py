@@ -15,6 +15,8 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import femhjb
 from femhjb import ControlProblem, ConvergenceError, InputError
+from femhjb.adaptive.first_mesh import Terrain
+from femhjb.fem.geometry import Geometry
 
 LINE = (-math.inf, math.inf)
 X = np.linspace(-1, 1, 9)
@@ -277,3 +279,27 @@ def test_a_switch_beside_a_vertex_does_not_hide_from_the_estimate():
     x = np.linspace(-1.2, 1.2, 25)
     exact = femhjb.solve(problem, tol=2e-8, radius=1.7).value(x)
     assert femhjb.solve(problem, tol=1e-7).value(x) == pytest.approx(exact, abs=1e-7, rel=1e-7)
+
+
+def test_the_policy_meets_its_tolerance_beside_a_warm_front_and_at_the_rim():
+    problem = femhjb.TemperatureControl("(x**2 - 1)**2 + 0.3*x + y**2", exploration=0.2)
+    found = femhjb.solve(problem, tol=1e-6)
+    wanted = femhjb.solve(problem, tol=3e-8, radius=1.05 * found.radius)
+    points = np.random.default_rng(0).uniform(-found.radius, found.radius, (20_000, 2))
+    points = points[found.holds(points)]
+    assert found.temperature(points) == pytest.approx(wanted.temperature(points), rel=1e-4)
+    assert found.policy(points).variance == pytest.approx(wanted.policy(points).variance, rel=1e-4)
+
+
+def test_a_value_that_varies_in_time_alone():
+    problem = ControlProblem(["-x + u"], 1, cost="u**2 + cos(t)", controls=LINE, horizon=1, terminal=0)
+    entropy = 0.05 * math.log(0.1 * math.pi)
+    assert femhjb.solve(problem).value(X) == pytest.approx(math.sin(1) - entropy, abs=1e-4)
+
+
+def test_a_kink_beside_a_plane_of_vertices_leaves_no_slivers():
+    terrain = Terrain(femhjb.TemperatureControl("abs(x - 0.004) + x**2 + y**2 + z**2"), 1e-3)
+    geometry = Geometry(terrain.mesh(terrain.ball(None, None), 3))
+    sides = geometry.corners[0] - 0.004
+    assert (sides.max(axis=0) * sides.min(axis=0) > -1e-12).all()
+    assert (geometry.widths / geometry.radii).min() > 0.4

@@ -11,6 +11,7 @@ from femhjb.fem.geometry import Geometry
 from femhjb.fem.space import Space
 from femhjb.fokker_planck.action import least_action
 from femhjb.fokker_planck.dynamics import Dynamics
+from femhjb.fokker_planck.stationary import solve_potential
 from femhjb.fokker_planck.wells import find_wells
 
 LINE = (-math.inf, math.inf)
@@ -163,3 +164,25 @@ def test_wells_behind_passes_that_are_left_out_do_not_disturb_the_density():
     )
     loose, tight = (femhjb.solve(problem, tol=tol).stationary_density() for tol in (1e-3, 1e-6))
     assert loose.tv(tight) < 1e-3
+
+
+def test_wells_in_barren_cells_get_no_mass():
+    space = Space(Geometry(femhjb.ball(1, 2, 0.05)), 3)
+    x = space.points.reshape(1, -1)
+    dynamics = Dynamics(space, -4 * x * (x**2 - 1) - 0.5, np.full(x.size, 0.02), False)
+    plain, wary = (
+        solve_potential(dynamics, None, 1e-4, prune=True, barren=space.geometry.centroids[0] < edge).masses
+        for edge in (-3, -0.5)
+    )
+    assert plain[space.points[0] < 0].sum() == pytest.approx(1)
+    assert wary[space.points[0] > 0].sum() == pytest.approx(1)
+
+
+def test_a_density_integrates_to_one_where_the_landscape_grows_exponentially():
+    problem = femhjb.TemperatureControl(
+        femhjb.landscapes.mueller_brown, temperature_range=(2, 50), exploration=10
+    )
+    density = femhjb.solve(problem, radius=1.5).stationary_density()
+    axis, step = np.linspace(-2, 2.4, 700, retstep=True)
+    grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
+    assert density(grid).sum() * step**2 == pytest.approx(1, abs=TOL)

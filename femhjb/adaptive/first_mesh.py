@@ -80,7 +80,7 @@ class Terrain:
         if found is None:
             # Up to a horizon, nothing need hold the process back from the boundary.
             reach = min(2.2, _OUTER[dim]) * (1 if self.problem.horizon is None else 1.45)
-            return fit_to_kinks(reaching(reach * ball.radius), self.problem)
+            return fit_to_kinks(reaching(reach * ball.radius), self.problem, rigid=False)
         kept = self._lowest | (found.depths <= found.minimum + self.hottest * self.rarity)
         wells, widths = found.wells[:, kept], self._widths[kept]
         farthest = (np.linalg.norm(wells - ball.center[:, None], axis=0) + widths).max()
@@ -97,7 +97,7 @@ class Terrain:
                 > np.maximum(max(2, dim) * widths[nearest], 0.9 * gaps).min(axis=1) + 1e-9 * outer
             )
             if not coarse.any():
-                return fit_to_kinks(mesh, self.problem)
+                return fit_to_kinks(mesh, self.problem, rigid=False)
             mesh, _ = bisect(mesh, coarse)
 
 
@@ -107,8 +107,11 @@ def _roundness(dim: int, layers: int) -> float:
     return Geometry(subdivided_ball(np.zeros(dim), 1, layers)).inradius(np.zeros(dim))
 
 
-def fit_to_kinks(mesh: Mesh, problem: Problem) -> Mesh:
-    """Put facets where functions have flat kinks or jumps, so that the cells on either side are smooth."""
+def fit_to_kinks(mesh: Mesh, problem: Problem, rigid: bool = True) -> Mesh:
+    """Put facets where functions have flat kinks or jumps, so that the cells on either side are smooth.
+
+    A boundary that is not ``rigid`` may move a little, which spares the cells there from becoming slivers.
+    """
 
     def side(function: Function, row: int, points: Array) -> Array:
         return function.switches(points)[row]
@@ -117,7 +120,7 @@ def fit_to_kinks(mesh: Mesh, problem: Problem) -> Mesh:
         partial(side, f, row) for f in problem.functions for row in range(len(f.switches(mesh.p[:, :1])))
     ]
     for kink in kinks[:_MOST_KINKS]:
-        fitted = fit_to_surface(mesh, kink, snap=0.2 if len(kinks) == 1 else 0.0)
+        fitted = fit_to_surface(mesh, kink, 0.2 if len(kinks) == 1 else 0.0, rigid)
         # Beside a chord of a curved kink lies a sliver that no quadrature point, so no estimate, would see.
         corners = fitted.p[:, fitted.t]
         middles = (corners + np.roll(corners, 1, axis=1)) / 2
@@ -125,5 +128,5 @@ def fit_to_kinks(mesh: Mesh, problem: Problem) -> Mesh:
         mesh = fitted if (sides == kink(corners.mean(axis=1))).all() else mesh
     unseen = kink_sides(problem, mesh.p)
     for test in unseen:
-        mesh = fit_to_surface(mesh, test, snap=0.2 if len(kinks + unseen) == 1 else 0.0)
+        mesh = fit_to_surface(mesh, test, 0.2 if len(kinks + unseen) == 1 else 0.0, rigid)
     return mesh

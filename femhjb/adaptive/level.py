@@ -201,6 +201,7 @@ class Level:
             ball, closeness = self.setting.ball, np.ones(space.size)
             if ball is not None:
                 margin = self.geometry.widths[space.node_cells] / space.degree / ball.radius
+                # Newton's steps show at once what far cells do to the ball. Time steps show it only later.
                 closeness = np.maximum(ball.distances(space.nodes) - margin, 1) ** -(
                     6.0 if self.setting.problem.horizon else 16.0
                 )

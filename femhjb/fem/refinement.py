@@ -50,11 +50,12 @@ def bisect(mesh: Mesh, times: Array, metric: Array | None = None) -> tuple[Mesh,
         parents, owed = parents[source], (owed - chosen)[source]
 
 
-def fit_to_surface(mesh: Mesh, side: Callable[[Array], Array], snap: float = 0.2) -> Mesh:
+def fit_to_surface(mesh: Mesh, side: Callable[[Array], Array], snap: float = 0.2, rigid: bool = True) -> Mesh:
     """Make the surface on which ``side(points)`` changes from False to True a union of facets.
 
-    An inner vertex within the share ``snap`` of an edge from the surface is moved onto it; the other
-    edges that cross it are split there. A plane is matched exactly, a curved surface to second order.
+    A vertex within the share ``snap`` of an edge from the surface is moved onto it, unless it is on a ``rigid``
+    boundary. The other edges that cross it are split there. A plane is matched exactly, a curved surface to
+    second order.
     """
     points, cells = mesh.p.copy(), mesh.t.astype(np.int64)
     keys = np.unique(_edge_keys(cells))
@@ -68,7 +69,7 @@ def fit_to_surface(mesh: Mesh, side: Callable[[Array], Array], snap: float = 0.2
     nearer, gap = np.where(share < 0.5, *ends), np.minimum(share, 1 - share)
 
     settled = np.zeros(mesh.nvertices, bool)
-    movable = np.flatnonzero((gap < snap) & ~np.isin(nearer, mesh.boundary_nodes()))
+    movable = np.flatnonzero((gap < snap) & ~(rigid & np.isin(nearer, mesh.boundary_nodes())))
     movable = movable[np.argsort(-gap[movable])]  # the shortest move of a vertex is written last
     points[:, nearer[movable]], settled[nearer[movable]] = hits[:, movable], True
     while (squashed := cells[:, _volumes(points, cells) / _volumes(mesh.p, cells) < 0.25]).size:
