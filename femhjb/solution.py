@@ -239,7 +239,11 @@ class Solution:
         return Process(self.level.answer.timeline, self.center, self.radius)
 
     def plot(self, path: Any = None, **options: Any) -> Any:
-        """Show the solution or, given a ``path``, write a picture. See `femhjb.views.plot_solution`."""
+        """Show the solution or, given a ``path``, write a ``.png``, ``.pdf`` or ``.svg`` picture.
+
+        The options are ``panels``, ``bounds``, ``title``, ``cmap``, ``ax`` and ``density``, and on a finite
+        horizon ``t`` and ``start``. `femhjb.views.plot_solution` describes them.
+        """
         from femhjb.views import plot_solution
 
         return plot_solution(self, path, **options)

@@ -93,7 +93,7 @@ def test_a_density_is_zero_past_its_mesh():
     p = normal(2, tol=1e-4)
     assert (p([50, 0]), p.log([50, 0]), p.current([50, 0]).tolist()) == (0, -np.inf, [0, 0])
     assert (p([]).shape, p.current([]).shape) == ((0,), (0, 2))
-    assert "dim=2" in repr(p)
+    assert "Density in 2D" in repr(p)
 
 
 @pytest.mark.parametrize("dim", [1, 2, 3])

@@ -5,7 +5,7 @@ import pytest
 import skfem
 from scipy import stats
 
-from femhjb.density import Density, gibbs
+from femhjb.density import Density, gibbs, nearest
 from femhjb.errors import ConvergenceError, InputError
 from femhjb.problems.functions import as_function
 
@@ -129,8 +129,9 @@ def test_a_region_may_be_unbounded_or_long(condition):
     assert gibbs("x^2", 1).probability(condition) == pytest.approx(0.5, abs=1e-6)
 
 
-def test_the_nearest_law_is_found_where_the_distance_is_nearly_flat():
-    """The mass is in one of two equally deep wells, of which every Gibbs law fills both."""
-    problem = femhjb.TemperatureControl("4*(x**2 - 1)**2 * exp(x)", temperature_range=(0.02, 5))
-    density = femhjb.solve(problem).stationary_density()
-    assert density.nearest_gibbs().tv <= density.tv_to_gibbs(np.geomspace(0.005, 1, 40)).min() + 1e-4
+def test_the_search_for_the_nearest_law_crosses_a_nearly_flat_stretch():
+    def at(s):
+        height = math.hypot(0.1, s + 2)
+        return nearest._Trial(s, 0.8 + 3e-4 * height, 3e-4 * (s + 2) / height)
+
+    assert nearest._descend(at, 0.0, 0.3, (-5, 5), 1e-4).tv <= at(-2).tv + 1e-5

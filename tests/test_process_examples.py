@@ -17,5 +17,5 @@ def test_the_value_is_the_simulated_cost(tmp_path):
 
 
 def test_the_controlled_temperature_leaves_the_wrong_well_and_replicas_end_lower(tmp_path):
-    scores = run("schedules", tmp_path, cases=("1D",), calls=400, paths=200, trial_paths=20)["1D"]
+    scores = run("schedules", tmp_path, cases=("1D",), calls=400, paths=200, trial_paths=60)["1D"]
     assert scores["replica exchange"] < scores["state-dependent"] < 2  # the floor of the wrong well

@@ -202,9 +202,8 @@ class Level:
             if ball is not None:
                 margin = self.geometry.widths[space.node_cells] / space.degree / ball.radius
                 # Newton's steps show at once what far cells do to the ball. Time steps show it only later.
-                closeness = np.maximum(ball.distances(space.nodes) - margin, 1) ** -(
-                    6.0 if self.setting.problem.horizon else 16.0
-                )
+                falloff = 16.0 if self.setting.problem.horizon is None else 6.0
+                closeness = np.maximum(ball.distances(space.nodes) - margin, 1) ** -falloff
             self._closenesses[space.degree] = closeness
         return self._closenesses[space.degree]
 

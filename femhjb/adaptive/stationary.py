@@ -106,11 +106,14 @@ def _compare(level: Level, low: Potential, high: Potential) -> tuple[float, Arra
     if space.dim == 1 and not level.setting.problem.exploration:
         carried += high.influence(goal, _misplaced_switches(level))[0]
     own = space.sample(change - space.element.projection(1) @ change) + np.log(warming)
-    shares = (high.masses * np.minimum(abs(own), 1)).sum(axis=0) / 2 + carried + _LOW_ORDER * unresolved
+    # Both degrees cut off a dip between the nodes alike, though it may be real.
+    cut_off = (masses_of(high.dynamics, high.values, slack=2) - high.masses).clip(0).sum(axis=0)
+    unseen = _LOW_ORDER * unresolved + cut_off
+    shares = (high.masses * np.minimum(abs(own), 1)).sum(axis=0) / 2 + carried + unseen
     # What cancels within cells is the lower degree's wiggle, of which the higher has well under half.
     distance = (0.6 * abs(difference).sum() + 0.4 * abs(difference.sum(axis=0)).sum()) / 2
     distance = max(distance, _BY_CHANCE * np.linalg.norm(carried))
-    return safety(level) * float(distance + doubtful.sum() + _LOW_ORDER * unresolved.sum()), shares
+    return safety(level) * float(distance + doubtful.sum() + unseen.sum()), shares
 
 
 def _misplaced_switches(level: Level) -> Array:

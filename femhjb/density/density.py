@@ -58,8 +58,9 @@ class Density:
         self.error = float(error + self._mass.error + _DISTANCES * tol)
 
     def __repr__(self) -> str:
-        cells = self.law.geometry.cells
-        return f"Density(dim={self.dim}, cells={cells}, error={self.error:.1e}, tol={self.tol:g})"
+        from femhjb.views import density_text
+
+        return density_text(self)
 
     def _repr_html_(self) -> str:
         from femhjb.views import density_html
@@ -160,7 +161,10 @@ class Density:
         return self._nearest
 
     def plot(self, path: Any = None, **options: Any) -> Any:
-        """Show the density or, given a ``path``, write a picture. See `femhjb.views.plot_density`."""
+        """Show the density or, given a ``path``, write a ``.png``, ``.pdf`` or ``.svg`` picture.
+
+        The options are ``panels``, ``bounds``, ``title``, ``cmap`` and ``ax``, as for `Solution.plot`.
+        """
         from femhjb.views import plot_density
 
         return plot_density(self, path, **options)

@@ -53,9 +53,9 @@ def bisect(mesh: Mesh, times: Array, metric: Array | None = None) -> tuple[Mesh,
 def fit_to_surface(mesh: Mesh, side: Callable[[Array], Array], snap: float = 0.2, rigid: bool = True) -> Mesh:
     """Make the surface on which ``side(points)`` changes from False to True a union of facets.
 
-    A vertex within the share ``snap`` of an edge from the surface is moved onto it, unless it is on a ``rigid``
-    boundary. The other edges that cross it are split there. A plane is matched exactly, a curved surface to
-    second order.
+    A vertex within the share ``snap`` of an edge from the surface is moved onto it, unless it lies on a
+    ``rigid`` boundary. The other edges that cross it are split there. A plane is matched exactly, a curved
+    surface to second order.
     """
     points, cells = mesh.p.copy(), mesh.t.astype(np.int64)
     keys = np.unique(_edge_keys(cells))

@@ -126,6 +126,11 @@ class Space:
         """How far, in each cell, local values ``(..., n, cells)`` are from polynomials of a degree."""
         return abs(local - self.element.projection(degree) @ local).max(axis=-2)
 
+    def lower_bounds(self, local: Array) -> Array:
+        """A bound in each cell on the polynomial with these local values: its least Bernstein coefficient."""
+        constants = self.element.to_monomials.sum(axis=1, keepdims=True)
+        return (self.element.to_monomials / constants @ local).min(axis=0)
+
     def interpolate(self, local: Array, points: Array, cells: Array) -> Array:
         """Local values at points ``(dim, m)`` or ``(dim, q, m)`` that lie in the ``cells`` (m,)."""
         element, fields = self.element, local.reshape(-1, *self.dofs.shape)

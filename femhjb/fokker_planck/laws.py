@@ -72,10 +72,14 @@ class StationaryLaw(ProcessLaw):
         )
         temperatures, _ = self.value.temperature_and(self._local, corners, np.arange(space.geometry.cells))
         logs = np.log(temperatures)
-        return -self._local.mean(axis=0) - logs.max(axis=0), 2 - least_values(self._local) - logs.min(axis=0)
+        return -self._local.mean(axis=0) - logs.max(axis=0), 2 - self._floors - logs.min(axis=0)
+
+    @cached_property
+    def _floors(self) -> Array:
+        return least_values(self.value.space, self.values)
 
     def _log_q(self, field: Array, cells: Array) -> Array:
-        return -np.maximum(field, least_values(self._local)[cells])
+        return -np.maximum(field, self._floors[cells])
 
     def _log_slope(self, points: Array, cells: Array) -> Array:
         return -self._gradient(points, cells)

@@ -34,7 +34,7 @@ __all__ = ["Potential", "doubts", "least_values", "lift", "masses_of", "solve_po
 # worth more in the bulk of the mass: the rise of u that the bulk spans, and the steepness in and past it.
 _STEEPEST = {1: (12, 20, 14), 2: (12, 24, 14), 3: (5, 16, 9)}
 _EDGES_SUFFICE = 1e-2  # a tolerance that needs no high order
-_SMOOTH = 0.1  # past the bulk, a cell in which u has higher terms than this holds a layer
+_SMOOTH = 0.1  # a cell in which u has higher terms than this holds a layer
 _WILD = 100  # a cell in which w swings by this many times its median goes back to edge fluxes
 _MOST_PASSES = 25
 
@@ -242,7 +242,7 @@ def _misfits(space: Space, factors: Array, step: Array) -> Array:
 def lift(space: Space, values: Array, target: Space, hosts: Hosts | None = None) -> Array:
     """`Space.transfer` for u, which keeps to `least_values`."""
     cells = target.node_cells if hosts is None else hosts.cells
-    return np.maximum(space.transfer(values, target, hosts), least_values(values[space.dofs])[cells])
+    return np.maximum(space.transfer(values, target, hosts), least_values(space, values)[cells])
 
 
 def doubts(values: Array, errors: Array, floors: Array) -> Array:
@@ -252,14 +252,19 @@ def doubts(values: Array, errors: Array, floors: Array) -> Array:
     return np.exp(np.minimum(values[lowest] - values[floors] + 5 * doubt, 0)) * np.clip(doubt - 1, 0, 1)
 
 
-def least_values(local: Array) -> Array:
-    """A floor for u in each cell, so that a polynomial's undershoot in a steep tail is not taken for mass."""
-    return local.min(axis=0) - 1
+def least_values(space: Space, values: Array) -> Array:
+    """A floor for u in each cell, so that a polynomial's undershoot in a steep tail is not taken for mass.
+
+    Where u is smooth, a dip between the nodes is real however deep it is, and the floor leaves it alone.
+    """
+    local = values[space.dofs]
+    smooth = space.surplus(local, space.degree - 1) < _SMOOTH
+    return np.where(smooth, space.lower_bounds(local), local.min(axis=0) - 1)
 
 
-def masses_of(dynamics: Dynamics, values: Array) -> Array:
-    """The probability that belongs to each quadrature point, for the nodal ``values`` of u."""
-    space, local = dynamics.space, values[dynamics.space.dofs]
-    potential = np.maximum(space.sample(local), least_values(local))
+def masses_of(dynamics: Dynamics, values: Array, slack: float = 0.0) -> Array:
+    """The probability ``(q, cells)`` at each quadrature point, for u kept above its floor less ``slack``."""
+    space = dynamics.space
+    potential = np.maximum(space.sample(values[space.dofs]), least_values(space, values) - slack)
     masses = space.weights / dynamics.temperature * np.exp(np.maximum(potential.min() - potential, -600))
     return masses / masses.sum()

@@ -8,7 +8,14 @@ from femhjb.density import Density
 from femhjb.problems.temperature import TemperatureControl
 from femhjb.solution import Solution
 
-__all__ = ["density_html", "density_title", "solution_html", "solution_text", "solution_title"]
+__all__ = [
+    "density_html",
+    "density_text",
+    "density_title",
+    "solution_html",
+    "solution_text",
+    "solution_title",
+]
 
 
 def solution_title(solution: Solution) -> str:
@@ -45,13 +52,22 @@ def solution_text(solution: Solution) -> str:
 
 def density_html(density: Density) -> str:
     """A table of the landscape, the place and the accuracy."""
-    rows = {"landscape": density.landscape.source} if density.landscape else {}
-    rows |= density.parameters
-    rows |= {
+    return _table(f"Density in {density.dim}D", _density_facts(density))
+
+
+def density_text(density: Density) -> str:
+    """The same, a line each."""
+    lines = (f"\n  {name} {_text(value)}" for name, value in _density_facts(density).items())
+    return f"Density in {density.dim}D{''.join(lines)}"
+
+
+def _density_facts(density: Density) -> dict[str, Any]:
+    return {
+        **({"landscape": density.landscape.source} if density.landscape else {}),
+        **density.parameters,
         "mass": _place(density),
         "error": f"{density.error:.1e} in total variation (tol {density.tol:g})",
     }
-    return _table(f"Density in {density.dim}D", rows)
 
 
 def _facts(solution: Solution) -> dict[str, str]:
