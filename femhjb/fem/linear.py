@@ -183,7 +183,8 @@ class _TwoLevel:
                     break
                 if reach <= goal:
                     return solution
-            if load.size > _DIRECT_AS_LAST_RESORT:
+            # Whoever asks for a rough step has cheaper remedies than a factorisation that takes minutes.
+            if load.size > _DIRECT_AS_LAST_RESORT / (6 if accuracy > 1e-3 else 1):
                 raise LinearSolveError(f"GMRES did not reach a relative residual of {accuracy:.0e}")
             self._rescue = _Direct(self._pattern, self._matrices)
         return self._rescue.solve(load, accuracy, transposed, scale)

@@ -11,7 +11,7 @@ from femhjb.fem.linear import LinearSolveError
 __all__ = ["NewtonError", "Root", "newton"]
 
 _REUSE = 0.2  # the contraction that an old Jacobian has to achieve
-_LINEAR_ACCURACY = 1e-2  # the relative error of a step from an iterative solver
+_LINEAR_ACCURACY = 3e-3  # the relative error of a step from an iterative solver
 _RUNAWAY = 1e5  # how much longer than an earlier step a step may be
 _PATIENCE = 4  # Jacobians without a new shortest step, before steps are damped
 
