@@ -35,6 +35,7 @@ __all__ = ["Potential", "doubts", "least_values", "lift", "masses_of", "solve_po
 _STEEPEST = {1: (12, 20, 14), 2: (12, 24, 14), 3: (5, 16, 9)}
 _EDGES_SUFFICE = 1e-2  # a tolerance that needs no high order
 _SMOOTH = 0.1  # a cell in which u has higher terms than this holds a layer
+_DEEPEST_DIP = 30
 _WILD = 100  # a cell in which w swings by this many times its median goes back to edge fluxes
 _MOST_PASSES = 25
 
@@ -255,11 +256,12 @@ def doubts(values: Array, errors: Array, floors: Array) -> Array:
 def least_values(space: Space, values: Array) -> Array:
     """A floor for u in each cell, so that a polynomial's undershoot in a steep tail is not taken for mass.
 
-    Where u is smooth, a dip between the nodes is real however deep it is, and the floor leaves it alone.
+    Where u is smooth, a dip between the nodes is real, and the floor leaves it alone. Smoothness is judged
+    two degrees down, since u may have been lifted from the degree below.
     """
     local = values[space.dofs]
-    smooth = space.surplus(local, space.degree - 1) < _SMOOTH
-    return np.where(smooth, space.lower_bounds(local), local.min(axis=0) - 1)
+    smooth, least = space.surplus(local, max(space.degree - 2, 0)) < _SMOOTH, local.min(axis=0)
+    return np.where(smooth, np.maximum(space.lower_bounds(local), least - _DEEPEST_DIP), least - 1)
 
 
 def masses_of(dynamics: Dynamics, values: Array, slack: float = 0.0) -> Array:
