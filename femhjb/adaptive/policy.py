@@ -51,7 +51,8 @@ def _where_promised(level: Level, solved: Solved, errors: Array) -> Array:
     ball, space, geometry = level.setting.ball, solved.value.space, level.geometry
     errors = errors.reshape(space.weights.shape) / _SLACK[space.dim]
     if ball is not None:  # a corner of a cell may reach into the ball ahead of its quadrature points
-        errors *= ball.distances(space.points) <= 1 + geometry.widths / (space.degree * ball.radius)
+        distances = ball.distances(space.points)
+        errors *= distances <= 1 + np.ptp(distances, axis=0) / space.degree
     radius = np.ptp(geometry.mesh.p, axis=1).max() / 2 if ball is None else ball.radius
     suspect = errors > 0.03 * level.tol
     if space.dim > 1 and suspect.any():

@@ -37,18 +37,29 @@ def assess_value(level: Level, tol: float) -> Verdict[float]:
     error += float(hidden.sum())
     policy = np.maximum(policy_errors(level), hidden / (hidden.max() or 1) * hidden.sum())
     worst = max(error, float(policy.max()))
-    if worst > tol:
-        shares *= importance(level)
-    # The policy's error may have been made elsewhere, so the cells that are worst for v have a part in it.
-    factor = max(max(error, worst / 6) / (shares.max() or 1), _CAUTION)
-    shares = np.maximum(np.minimum(shares * factor, worst), policy)
+    unseen = UNSEEN * min(tol, level.tol)
+    shares = _blame(level, shares * (importance(level) if worst + unseen > tol else 1), policy, error)
     return Verdict(
-        error + UNSEEN * min(tol, level.tol),
-        worst + UNSEEN * min(tol, level.tol),
+        error + unseen,
+        worst + unseen,
         shares,
         growth=_growth(level, tol, error),
         symmetric=True,
     )
+
+
+def _blame(level: Level, wiggles: Array, policy: Array, error: float) -> Array:
+    """Each cell's share of the ``error`` of v, whose ``wiggles`` are given, and of the ``policy``'s.
+
+    The policy's error may have been made elsewhere. So the cells that are worst for v have a part in it,
+    and those outside the ball answer for what it is at the rim.
+    """
+    space, worst = level.spaces[1], max(error, policy.max())
+    shares = wiggles * max(max(error, worst / 6) / (wiggles.max() or 1), _CAUTION)
+    inside = level.inside(space)[space.dofs]
+    if shares[outside := ~inside.any(axis=0)].any():
+        shares[outside] *= max(policy[~inside.all(axis=0)].max() / shares[outside].max(), 1)
+    return np.maximum(np.minimum(shares, worst), policy)
 
 
 def safety(level: Level) -> float:
