@@ -1,4 +1,6 @@
-"""Linear systems given by cell matrices: a direct solver, or a two-level iteration for large ones in 3D."""
+"""Linear systems given by cell matrices: a direct solver, or a two-level iteration for large ones."""
+
+import math
 
 import numpy as np
 from scipy import sparse
@@ -13,7 +15,7 @@ from femhjb.threads import in_parts
 
 __all__ = ["LinearSolveError", "System", "invert"]
 
-_DIRECT_IN_3D = 3_000  # unknowns up to which a factorisation beats the iteration
+_DIRECT = {1: math.inf, 2: 5_000, 3: 3_000}  # unknowns up to which a factorisation beats the iteration
 _DIRECT_AS_LAST_RESORT = 80_000
 _MOST_SWEEPS = 5
 _SINGLE = 1e-6
@@ -30,14 +32,22 @@ class System:
 
     The unknowns at the nodes ``fixed`` take the value of the load there; their rows in ``matrices``
     are overwritten. If row i has been divided by exp(``row_scales[i]``), the coarse level undoes that.
+    In 2D the solver is direct, unless only ``rough`` solutions are wanted, as for Newton's steps.
     """
 
     def __init__(
-        self, space: Space, matrices: Array, fixed: Array | None = None, row_scales: Array | None = None
+        self,
+        space: Space,
+        matrices: Array,
+        fixed: Array | None = None,
+        row_scales: Array | None = None,
+        *,
+        rough: bool = False,
     ) -> None:
         skeleton = space.size - space.element.interior_dofs * len(matrices)
-        direct = space.dim < 3 or skeleton <= _DIRECT_IN_3D or space.degree == 1
-        self.space, self._pattern = space, pattern_of(space, direct)
+        small = skeleton <= _DIRECT[space.dim] or space.degree == 1
+        self.space, self._pattern = space, pattern_of(space, small or space.dim < 3)
+        direct = small or (space.dim == 2 and (self._pattern.stubborn or not rough))
         held = np.zeros(space.size, bool)
         if fixed is not None and fixed.size:
             held[fixed] = True
@@ -124,6 +134,8 @@ class _TwoLevel:
         self._pattern, self._matrices, dofs = pattern, matrices, pattern.dofs
         nodes = pattern.nodes[dofs, None]
         self._rescue: _Direct | None = None
+        # In 2D, iterate only until that has cost as much as a factorisation.
+        self._budget = 0.7 * pattern.size**0.5 if space.dim < 3 else np.inf
         # Each cell has a say in a node in proportion to its part of the diagonal.
         parts = abs(np.einsum("cii->ci", matrices))[:, :, None] + 1e-300
         self._diagonal = self._add_up(parts)
@@ -146,18 +158,19 @@ class _TwoLevel:
             np.maximum.at(largest, corners, scales.max(axis=1))
             tests = hats * np.exp(scales - largest[corners][:, None])
 
-        def assembled(local: Array, rows: Array) -> sparse.csr_array:
-            places = np.broadcast_arrays(rows[:, :, None], corners[:, None])
-            kept = local != 0
-            shape = rows.max() + 1, space.mesh.nvertices
-            return sparse.csr_array((local[kept], (places[0][kept], places[1][kept])), shape=shape)
+        some = np.empty(pattern.size, np.intp)  # a place in the cells' nodes for each of ours
+        some[dofs] = np.arange(dofs.size).reshape(dofs.shape)
+        vertices, width = space.mesh.nvertices, corners.shape[1]
 
-        pushed = matrices @ hats
-        self._prolong, self._restrict = (
-            assembled(hats * shares, dofs),
-            assembled(tests * shares, dofs).T.tocsr(),
-        )
-        self._pushed, coarse = assembled(pushed, dofs), assembled(tests.mT @ pushed, corners)
+        def by_nodes(local: Array) -> sparse.csr_array:
+            entries, columns = local.reshape(-1, width)[some], corners[some // pattern.outer]
+            starts = width * np.arange(pattern.size + 1, dtype=np.int32)
+            return sparse.csr_array((entries.ravel(), columns.ravel(), starts), (pattern.size, vertices))
+
+        self._corners, self._pushed = corners, matrices @ hats
+        self._prolong, self._restrict = by_nodes(hats), by_nodes(tests).T
+        rows, columns = np.broadcast_arrays(corners[:, :, None], corners[:, None])
+        coarse = sparse.csr_array(((tests.mT @ self._pushed).ravel(), (rows.ravel(), columns.ravel())))
         diagonal = coarse.diagonal()
         self._coarse = _factorise(coarse + sparse.diags_array(1e-12 * diagonal + (diagonal == 0)))
 
@@ -177,28 +190,35 @@ class _TwoLevel:
                 goal = goal or accuracy * min(size, scale * np.sqrt(load.size))
                 # Blocks in single precision are linear only to about this, so go on from the true residual.
                 reach = max(goal, _SINGLE * size)
-                step, failed = gmres(operator, start, rtol=0, atol=reach, restart=100, maxiter=3)
+                length, restarts = (
+                    (100, 3) if np.isinf(self._budget) else (int(np.clip(self._budget, 1, 40)), 1)
+                )
+                step, failed = gmres(operator, start, rtol=0, atol=reach, restart=length, maxiter=restarts)
                 solution += step
                 if failed:
                     break
                 if reach <= goal:
                     return solution
             # Whoever asks for a rough step has cheaper remedies than a factorisation that takes minutes.
-            if load.size > _DIRECT_AS_LAST_RESORT / (6 if accuracy > 1e-3 else 1):
+            if np.isinf(self._budget) and load.size > _DIRECT_AS_LAST_RESORT / (6 if accuracy > 1e-3 else 1):
                 raise LinearSolveError(f"GMRES did not reach a relative residual of {accuracy:.0e}")
+            self._pattern.stubborn = True
             self._rescue = _Direct(self._pattern, self._matrices)
         return self._rescue.solve(load, accuracy, transposed, scale)
 
     def _cycle(self, residual: Array) -> Array:
+        self._budget -= 1
         coarse = self._coarse.solve(self._restrict @ residual, "T")
-        residual = (residual - self._pushed @ coarse) / self._diagonal
+        residual = (residual - self._add_up(self._pushed @ coarse[self._corners, None])) / self._diagonal
         return self._prolong @ coarse + self._apply(self._blocks, residual)
 
     def _transposed_cycle(self, residual: Array) -> Array:
+        self._budget -= 1
         smooth = self._apply(self._blocks.mT, residual) / self._diagonal
-        return smooth + self._restrict.T @ self._coarse.solve(
-            self._prolong.T @ residual - self._pushed.T @ smooth
+        pulled = np.bincount(
+            self._corners.ravel(), (smooth[self._pattern.dofs][:, None] @ self._pushed).ravel()
         )
+        return smooth + self._restrict.T @ self._coarse.solve(self._prolong.T @ residual - pulled)
 
     def _apply(self, matrices: Array, vector: Array) -> Array:
         scale = abs(vector).max() or 1.0  # single precision has a narrow range

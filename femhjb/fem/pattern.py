@@ -38,6 +38,8 @@ class Pattern:
 
     def __init__(self, space: Space, ordered: bool) -> None:
         element, self.ordered = space.element, ordered
+        #: Whether an iteration has failed to pay on this space.
+        self.stubborn = False
         self.outer = element.size - element.interior_dofs
         spans = (element.indices[: self.outer] > 0) @ 2 ** np.arange(space.dim + 1)
         _, leaders, owner, counts = np.unique(
@@ -99,7 +101,7 @@ def factorise(matrix: sparse.csr_array, ordered: bool = False) -> SuperLU:
     return splu(
         matrix.T,
         relax=1,
-        panel_size=2,
+        panel_size=2 if matrix.shape[0] < 20_000 else 8,
         permc_spec="NATURAL" if ordered else "MMD_AT_PLUS_A",
         diag_pivot_thresh=1e-3,
         options={"SymmetricMode": True},

@@ -133,7 +133,9 @@ class Scheme:
             )
             matrices = cell_matrices(space, (self._linear_test, change), plus=flux)
             matrices[outer] -= passed
-            return System(space, matrices, fixed)
+            # Iterating does not pay where drift dominates, nor for the many solves of time steps.
+            diffusive = (relaxed.damping < 3 * mean_diagonal(diffusion)).mean() > 0.5
+            return System(space, matrices, fixed, rough=bool(diffusive and not inertia))
 
         return residual, linearise
 
