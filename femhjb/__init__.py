@@ -16,7 +16,7 @@ from femhjb.storage import load
 from femhjb.studies.annealing import Annealing, Constant, PowerLaw, ReplicaExchange, anneal
 from femhjb.studies.sweep import sweep
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Actions",

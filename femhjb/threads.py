@@ -7,8 +7,8 @@ sets, by ``OMP_NUM_THREADS`` or threadpoolctl, thus holds for us too. Results do
 
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
 from functools import cache
 
@@ -60,7 +60,10 @@ def in_parts(work: Callable[[slice], object], count: int, size: int) -> None:
             work(part)
 
     others = min(_Loan.threads, _MOST_THREADS, len(parts)) - 1
-    helpers = [_POOL.submit(copy_context().run, take_turns) for _ in range(others)]
+    helpers: list[Future[None]] = []
+    with suppress(RuntimeError):  # the pool closes when the main thread ends, though others may still solve
+        for _ in range(others):
+            helpers.append(_POOL.submit(copy_context().run, take_turns))
     try:
         take_turns()
     finally:

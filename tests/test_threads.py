@@ -1,5 +1,7 @@
 """Loops that are shared between cores, and the threads that are borrowed from BLAS for them."""
 
+import subprocess
+import sys
 import threading
 
 import numpy as np
@@ -53,3 +55,18 @@ def test_results_do_not_depend_on_the_number_of_threads():
             return solution.error, solution.stationary_density().tv_to_gibbs(0.3)
 
     assert figures(1) == figures(2)
+
+
+def test_a_thread_can_go_on_after_the_main_one_has_ended():
+    script = """
+import threading
+from femhjb.threads import in_parts, own_threads
+
+@own_threads()
+def late():
+    threading.main_thread().join()
+    in_parts(lambda part: print(part.start), 2, 1)
+
+threading.Thread(target=late).start()
+"""
+    assert subprocess.run([sys.executable, "-c", script], capture_output=True).stdout.split() == [b"0", b"1"]
