@@ -10,13 +10,16 @@ from femhjb.problems.validation import integer
 __all__ = ["allowed_unknowns", "unknowns_on"]
 
 _DEFAULT = {1: 200_000, 2: 1_500_000, 3: 1_500_000}
-_BYTES_PER_UNKNOWN = {1: 3_000, 2: 7_000, 3: 15_000}
+_BYTES_FOR_VALUE = {1: 3_000, 2: 4_000, 3: 10_000}  # for each unknown
+_BYTES_WITH_DENSITY = {1: 3_000, 2: 7_000, 3: 20_000}
 
 
 def allowed_unknowns(asked: int | None, dim: int) -> int:
-    """The limit that was asked for or the default one, either way within this machine's memory."""
-    fitting = psutil.virtual_memory().available // _BYTES_PER_UNKNOWN[dim]
-    return min(_DEFAULT[dim] if asked is None else integer("max_unknowns", asked, low=1), fitting)
+    """The limit that was asked for, if v fits in memory, or a default that leaves room for the density."""
+    free = psutil.virtual_memory().available
+    if asked is None:
+        return min(_DEFAULT[dim], free // _BYTES_WITH_DENSITY[dim])
+    return min(integer("max_unknowns", asked, low=1), free // _BYTES_FOR_VALUE[dim])
 
 
 def unknowns_on(mesh: Mesh, degree: int) -> int:
