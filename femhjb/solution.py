@@ -33,7 +33,6 @@ from femhjb.points import as_points, as_result
 from femhjb.problems.fixed_policy import temperature_control
 from femhjb.problems.functions import as_function
 from femhjb.problems.policies import Policy
-from femhjb.problems.survey import Survey
 from femhjb.problems.validation import number
 
 __all__ = ["Solution", "tolerance"]
@@ -68,16 +67,9 @@ class Solution:
     ``level``, ``at`` and ``process`` serve femhjb's other modules, and may change with any release.
     """
 
-    def __init__(
-        self,
-        level: Level,
-        error: float,
-        history: tuple[Round, ...],
-        tol: float | None,
-        survey: Survey | None = None,
-    ) -> None:
+    def __init__(self, level: Level, error: float, history: tuple[Round, ...], tol: float | None) -> None:
         self.level = level.bare()
-        self.error, self.history, self.tol, self._survey = error, history, tol, survey
+        self.error, self.history, self.tol = error, history, tol
         self.problem, ball = level.setting.problem, level.setting.ball
         self.center: Array | None = None if ball is None else ball.center
         self.radius: float | None = None if ball is None else float(ball.radius)
@@ -101,7 +93,7 @@ class Solution:
             for solved in (old.low, old.high)
         )
         level = Level(replace(old.setting, progress=None), old.geometry, old.tol).holding(low, high)
-        return Solution, (level, self.error, self.history, self.tol, self._survey)
+        return Solution, (level, self.error, self.history, self.tol)
 
     @property
     def mesh(self) -> Mesh:
@@ -160,7 +152,7 @@ class Solution:
                     thermal.temperature_range[0],
                     tol=asked,
                     geometry=self.level.geometry if self.radius is None else None,
-                    survey=self._survey,
+                    survey=self.level.setting.survey,
                 )
             else:
 
@@ -304,7 +296,7 @@ class Solution:
             radius=self.radius,
             landscape=thermal.landscape if (thermal := temperature_control(self.problem)) else None,
             parameters=self.problem.parameters,
-            survey=self._survey,
+            survey=self.level.setting.survey,
         )
 
     def _locate(self, points: Any) -> tuple[Array, Array, bool]:

@@ -83,11 +83,10 @@ def solve(
     else:
         terrain = Terrain(problem, tol)
         ball = terrain.ball(center, radius)
-    setting = Setting(problem, degree, ball, adapt, limit, progress)
+    setting = Setting(problem, degree, ball, adapt, limit, progress, terrain.survey if terrain else None)
 
     def present(outcome: Outcome[float]) -> Solution:
-        survey = terrain.survey if terrain else None
-        return Solution(outcome.level, outcome.result, outcome.history, tol if enforced else None, survey)
+        return Solution(outcome.level, outcome.result, outcome.history, tol if enforced else None)
 
     if terrain and ball:
         if adapt and problem.horizon is None:

@@ -121,7 +121,10 @@ def _solution(archive: Archive, header: dict[str, Any], prefix: str, model: Any,
         center = np.array([number("center", x) for x in header["center"]]).reshape(dim)
         ball = Ball(center, number("radius", header["radius"], positive=True))
     degree = integer("degree", header["degree"], low=1, high=10)
-    setting = Setting(problem, degree, ball, header["adapt"], allowed_unknowns(header["max_unknowns"], dim))
+    thermal = temperature_control(problem) if ball else None
+    found = survey(thermal.landscape, thermal.temperature_range[1]) if thermal else None
+    limit = allowed_unknowns(header["max_unknowns"], dim)
+    setting = Setting(problem, degree, ball, header["adapt"], limit, survey=found)
     low, high = (
         _solved(archive, f"{prefix}{name}.", setting, geometry, order)
         for name, order in zip(("low", "high"), setting.degrees, strict=True)
@@ -130,9 +133,7 @@ def _solution(archive: Archive, header: dict[str, Any], prefix: str, model: Any,
     rounds = archive.array(f"{prefix}history", None, 3, finite=False).tolist()
     history = tuple(Round(int(unknowns), error, seconds) for unknowns, error, seconds in rounds)
     tol = header["enforced_tol"] and number("tol", header["enforced_tol"], positive=True)
-    thermal = temperature_control(problem) if ball else None
-    found = survey(thermal.landscape, thermal.temperature_range[1]) if thermal else None
-    return Solution(level, float(header["error"]), history, tol, found)
+    return Solution(level, float(header["error"]), history, tol)
 
 
 def _solved(archive: Archive, prefix: str, setting: Setting, geometry: Geometry, degree: int) -> Solved:

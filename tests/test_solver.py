@@ -303,3 +303,11 @@ def test_a_kink_beside_a_plane_of_vertices_leaves_no_slivers():
     sides = geometry.corners[0] - 0.004
     assert (sides.max(axis=0) * sides.min(axis=0) > -1e-12).all()
     assert (geometry.widths / geometry.radii).min() > 0.4
+
+
+@pytest.mark.parametrize("discount", [1e-3, 0.1])
+def test_newton_settles_on_every_mesh_under_a_small_discount(discount):
+    problem = femhjb.TemperatureControl(
+        "2*(x**2-1)**2 + 0.05*x + y**2", discount=discount, temperature_range=(0.05, 1)
+    )
+    assert all(math.isfinite(step.error) for step in femhjb.solve(problem, tol=1e-6, radius=1.3).history)

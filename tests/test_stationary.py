@@ -7,6 +7,8 @@ import pytest
 from scipy import integrate
 
 import femhjb
+from femhjb.adaptive.level import Ball
+from femhjb.adaptive.stationary import _barren
 from femhjb.fem.geometry import Geometry
 from femhjb.fem.space import Space
 from femhjb.fokker_planck.action import least_action
@@ -186,3 +188,10 @@ def test_a_density_integrates_to_one_where_the_landscape_grows_exponentially():
     axis, step = np.linspace(-2, 2.4, 700, retstep=True)
     grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
     assert density(grid).sum() * step**2 == pytest.approx(1, abs=TOL)
+
+
+def test_a_true_well_outside_the_ball_is_never_barren():
+    problem = femhjb.TemperatureControl("1e3*(x**2 - 1)**8", temperature_range=(0.1, 0.2))
+    level = femhjb.solve(problem, adapt=False).level.within(Ball(np.array([-1.0]), 0.1))
+    barren, wells = _barren(level, level.low.dynamics), level.setting.survey.wells
+    assert barren.any() and not barren[level.geometry.locate(wells)].any()

@@ -22,6 +22,7 @@ from femhjb.hjb.relaxation import Relaxed
 from femhjb.hjb.scheme import Scheme
 from femhjb.hjb.value import Timeline, ValueFunction
 from femhjb.problems.base import Problem
+from femhjb.problems.survey import Survey
 
 __all__ = ["Ball", "Level", "Setting", "Solved"]
 
@@ -47,6 +48,8 @@ class Setting:
     adapt: bool
     max_unknowns: int
     progress: Any = None
+    survey: Survey | None = None
+    """The wells of the landscape, if there is one and the domain is the whole space."""
 
     @property
     def degrees(self) -> tuple[int, int]:

@@ -80,6 +80,8 @@ def _rehearse(level_for: Callable[[Setting], Level], setting: Setting) -> Level:
         return level_for(setting)
     saved = degree - _REHEARSAL_DEGREE if degree > _REHEARSAL_DEGREE + 1 else 0
     level = level_for(replace(setting, degree=degree - saved))
+    if unknowns_on(level.geometry.mesh, degree) > setting.max_unknowns:
+        return level_for(setting)
     with suppress(InputError, NewtonError, LinearSolveError):  # the loop will meet these again, and explain
         shares = foreseen_policy_errors(level)
         if saved:  # errors of v just outside the ball count too

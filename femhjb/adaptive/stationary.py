@@ -5,6 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from femhjb.adaptive.level import Level, Solved
 from femhjb.adaptive.loop import Verdict
@@ -155,16 +156,19 @@ def _potential(
 
 
 def _barren(level: Level, dynamics: Dynamics) -> Array:
-    """The cells outside the ball that are far too steep to hold a well that the first mesh was made for.
+    """The very steep cells outside the ball, but for those at a well of the landscape.
 
     A valley that is narrower than their nodes are apart breaks up into false wells of any depth.
     """
-    ball, geometry, thermal = level.setting.ball, level.geometry, temperature_control(level.setting.problem)
-    if ball is None or thermal is None:
+    ball, survey, geometry = level.setting.ball, level.setting.survey, level.geometry
+    if ball is None or survey is None or (thermal := temperature_control(level.setting.problem)) is None:
         return np.zeros(geometry.cells, bool)
     drifts = (np.linalg.norm(dynamics.slope, axis=0) * dynamics.temperature).mean(axis=0)
-    steep = drifts * geometry.widths > _BARREN * thermal.temperature_range[1]
-    return steep & (ball.distances(geometry.corners) > 1).all(axis=0)
+    barren = drifts * geometry.widths > _BARREN * thermal.temperature_range[1]
+    barren &= (ball.distances(geometry.corners) > 1).all(axis=0)
+    if (far := survey.wells[:, ball.distances(survey.wells) > 1]).size:
+        barren &= KDTree(far.T).query(geometry.centroids.T)[0] > 2 * geometry.radii
+    return barren
 
 
 def _hand_on(level: Level, potential: Potential) -> None:

@@ -58,6 +58,7 @@ class Scheme:
         #: The pointwise solution behind the latest residual.
         self.relaxed: Relaxed | None = None
         self._linear_test: Operator
+        self._jacobians = 0
         self._inflow: Array | float = 0.0
 
     def hamiltonian(self, time: float = 0.0) -> Hamiltonian:
@@ -133,9 +134,7 @@ class Scheme:
             )
             matrices = cell_matrices(space, (self._linear_test, change), plus=flux)
             matrices[outer] -= passed
-            # Iterating does not pay where drift dominates, nor for the many solves of time steps.
-            diffusive = (relaxed.damping < 3 * mean_diagonal(diffusion)).mean() > 0.5
-            return System(space, matrices, fixed, rough=bool(diffusive and not inertia))
+            return System(space, matrices, fixed, rough=not inertia and self._suits_iteration(relaxed))
 
         return residual, linearise
 
@@ -160,6 +159,22 @@ class Scheme:
         local, loads = values[self.space.dofs[:, cells]], np.zeros(self.space.dofs.shape)
         loads[:, cells] = apply(matrices, local - local[0])
         return self.space.add_up(loads)
+
+    def _suits_iteration(self, relaxed: Relaxed) -> bool:
+        """Whether the next Jacobian can be solved iteratively, with an error of a small share of the step.
+
+        That share must not be of a step far outside the ball, where Newton's method may be slow to settle.
+        Nor may drift dominate in the cells, or a small discount leave one mode far slower than the others.
+        """
+        self._jacobians += 1
+        if self.whole_space and self._jacobians > 2:
+            return False
+        width, temperature = (
+            np.ptp(self.space.mesh.p, axis=1).max(),
+            mean_diagonal(relaxed.response.diffusion),
+        )
+        rate = np.median(abs(relaxed.response.drift[:, ::7])) / width + temperature.mean() / width**2
+        return bool((relaxed.damping < 3 * temperature).mean() > 0.5 and self.problem.discount > 0.1 * rate)
 
     def _test(self, relaxed: Relaxed, factor: Array) -> Operator:
         weighted = self.space.weights * factor.reshape(self.space.weights.shape)
