@@ -146,25 +146,19 @@ def test_the_least_action_of_a_gradient_flow_is_the_landscape_over_the_temperatu
     np.testing.assert_allclose(action, (landscape - landscape.min()) / beta, rtol=0.01, atol=1e-3)
 
 
-def test_bang_bang_weights_behind_huge_barriers_meet_a_loose_tolerance():
+@pytest.mark.parametrize(
+    ("landscape", "span", "discount", "exploration", "fine"),
+    [
+        ("22.3*x**2*(x**2 - 1.45)**2 + 0.0104*x", (0.0142, 0.336), 2.88, 0, 1e-5),
+        ("0.578*x**2 + 0.777*cos(9.99*x + 2.88)", (0.18, 0.461), 2.05, 0.0109, 1e-6),
+    ],
+    ids=["bang-bang weights behind huge barriers", "wells behind passes that are left out"],
+)
+def test_a_loose_tolerance_is_met_among_deep_wells(landscape, span, discount, exploration, fine):
     problem = femhjb.TemperatureControl(
-        "22.3*x**2*(x**2 - 1.45)**2 + 0.0104*x",
-        temperature_range=(0.0142, 0.336),
-        discount=2.88,
-        exploration=0,
+        landscape, temperature_range=span, discount=discount, exploration=exploration
     )
-    loose, tight = (femhjb.solve(problem, tol=tol).stationary_density() for tol in (1e-3, 1e-5))
-    assert loose.tv(tight) < 1e-3
-
-
-def test_wells_behind_passes_that_are_left_out_do_not_disturb_the_density():
-    problem = femhjb.TemperatureControl(
-        "0.578*x**2 + 0.777*cos(9.99*x + 2.88)",
-        temperature_range=(0.18, 0.461),
-        discount=2.05,
-        exploration=0.0109,
-    )
-    loose, tight = (femhjb.solve(problem, tol=tol).stationary_density() for tol in (1e-3, 1e-6))
+    loose, tight = (femhjb.solve(problem, tol=tol).stationary_density() for tol in (1e-3, fine))
     assert loose.tv(tight) < 1e-3
 
 

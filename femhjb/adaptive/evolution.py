@@ -13,6 +13,7 @@ from femhjb.adaptive.inquiry import Inquiry
 from femhjb.adaptive.level import Level, Solved
 from femhjb.adaptive.loop import Verdict
 from femhjb.adaptive.starts import Spread, fitted_to
+from femhjb.adaptive.stationary import error_shown_by
 from femhjb.arrays import Array
 from femhjb.fem.law import Law
 from femhjb.fem.newton import NewtonError
@@ -139,9 +140,7 @@ def _assess(level: Level, start: Array | Spread, times: Array, stops: Array, tol
             # If both degrees leak freely, they agree on the stationary density, and both are wrong.
             doubt = max(doubt, leaks.max() - _ROUGH_TAIL)
         if end in times:
-            # What cancels within cells is the lower degree's wiggle, of which the higher has well under half.
-            masses = space.weights * difference
-            error = (0.6 * abs(masses).sum() + 0.4 * abs(masses.sum(axis=0)).sum()) / 2
+            error = error_shown_by(space.weights * difference)
             error += abs((space.weights * high.clip(0)).sum() - 1)
             law = TransientLaw(level.high.timeline.at(end), values, transport.dynamics.bending)
             laws.append((law, float(error + missed + doubt + _IN_TIME * tol / 2)))

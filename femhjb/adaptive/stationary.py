@@ -21,7 +21,7 @@ from femhjb.fokker_planck.stationary import Potential, doubts, lift, masses_of, 
 from femhjb.hjb.relaxation import mean_diagonal
 from femhjb.problems.fixed_policy import temperature_control
 
-__all__ = ["assess_density", "low_potential", "settles"]
+__all__ = ["assess_density", "error_shown_by", "low_potential", "settles"]
 
 _GENTLE = 30  # a rise of u to a pass
 _BARREN = 30  # a rise of f across a cell, in top temperatures
@@ -82,6 +82,14 @@ def assess_density(level: Level, tol: float) -> Verdict[StationaryLaw | None]:
     return Verdict(law, error + UNSEEN * tol, shares, True, 1.4 if escapes else 1.0, symmetric=True)
 
 
+def error_shown_by(difference: Array) -> float:
+    """The higher degree's error in total variation, from the ``difference`` (q, cells) of the two's masses.
+
+    What cancels within cells is the lower degree's wiggle, of which the higher has well under half.
+    """
+    return float(0.6 * abs(difference).sum() + 0.4 * abs(difference.sum(axis=0)).sum()) / 2
+
+
 def _compare(level: Level, low: Potential, high: Potential) -> tuple[float, Array]:
     """The error in total variation that the two degrees show, and each cell's share of it."""
     space = level.spaces[1]
@@ -111,9 +119,7 @@ def _compare(level: Level, low: Potential, high: Potential) -> tuple[float, Arra
     cut_off = (masses_of(high.dynamics, high.values, slack=2) - high.masses).clip(0).sum(axis=0)
     unseen = _LOW_ORDER * unresolved + cut_off
     shares = (high.masses * np.minimum(abs(own), 1)).sum(axis=0) / 2 + carried + unseen
-    # What cancels within cells is the lower degree's wiggle, of which the higher has well under half.
-    distance = (0.6 * abs(difference).sum() + 0.4 * abs(difference.sum(axis=0)).sum()) / 2
-    distance = max(distance, _BY_CHANCE * np.linalg.norm(carried))
+    distance = max(error_shown_by(difference), _BY_CHANCE * float(np.linalg.norm(carried)))
     return safety(level) * float(distance + doubtful.sum() + unseen.sum()), shares
 
 

@@ -1,7 +1,6 @@
 """The small simplices between an element's nodes, and their edges."""
 
 from functools import cache
-from itertools import permutations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -9,8 +8,9 @@ import numpy as np
 from femhjb.arrays import Array
 from femhjb.fem.element import Lagrange
 from femhjb.fem.quadrature import simplex_rule
+from femhjb.fem.splitting import subdivision
 
-__all__ = ["Lattice", "lattice"]
+__all__ = ["Lattice", "lattice", "small_simplices"]
 
 
 class Lattice(NamedTuple):
@@ -27,22 +27,23 @@ class Lattice(NamedTuple):
     is Σ (G:weights) Δu Δw, where Δ is the difference along an edge."""
 
 
+def small_simplices(element: Lagrange) -> Array:
+    """The ``degree**dim`` simplices ``(dim + 1, m)`` between an element's nodes."""
+    numbers = {tuple(index): node for node, index in enumerate(element.indices)}
+    pieces = subdivision(element.dim, element.degree)
+    return np.array([[numbers[tuple(corner)] for corner in piece] for piece in pieces]).T
+
+
 @cache
 def lattice(element: Lagrange) -> Lattice:
     dim = element.dim
-    numbers = {tuple(index[:0:-1].cumsum()): node for node, index in enumerate(element.indices)}
     totals = np.zeros((element.size, element.size, dim, dim))
     linked = np.zeros((element.size, element.size), bool)
-    for corner, order in product(product(range(element.degree), repeat=dim), permutations(range(dim))):
-        path = np.cumsum([corner, *np.eye(dim, dtype=int)[list(order)]], axis=0)
-        nodes = [numbers.get(tuple(point), -1) for point in path]
-        if min(nodes) >= 0:
-            affine = np.vstack([np.ones(dim + 1), element.nodes[:, nodes]])
-            slopes = np.linalg.inv(affine)[:, 1:]
-            totals[np.ix_(nodes, nodes)] -= abs(np.linalg.det(affine)) * np.einsum(
-                "ia,jb->ijab", slopes, slopes
-            )
-            linked[np.ix_(nodes, nodes)] = True
+    for nodes in small_simplices(element).T:
+        affine = np.vstack([np.ones(dim + 1), element.nodes[:, nodes]])
+        slopes = np.linalg.inv(affine)[:, 1:]
+        totals[np.ix_(nodes, nodes)] -= abs(np.linalg.det(affine)) * np.einsum("ia,jb->ijab", slopes, slopes)
+        linked[np.ix_(nodes, nodes)] = True
     first, second = np.nonzero(np.triu(linked, 1))
     steps = element.nodes[:, second] - element.nodes[:, first]
     (shares,), weights = simplex_rule(1, element.degree // 2 + 1)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import combinations_with_replacement, permutations, product
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +14,7 @@ from scipy.special import comb, roots_jacobi
 from femhjb.arrays import Array
 from femhjb.errors import ConvergenceError
 from femhjb.fem.quadrature import barycentric, simplex_rule
+from femhjb.fem.splitting import subdivision
 
 __all__ = ["Field", "Leaves", "Peaks", "RulePair", "closed_rule", "inset", "jumps", "rule_pair"]
 
@@ -237,10 +238,4 @@ class Leaves:
 @cache
 def _subdivision(dim: int) -> Array:
     """Freudenthal's halving: the barycentric coordinates of each vertex of each child, a row for each."""
-    children = []
-    for corner, axes in product(product((0, 1), repeat=dim), permutations(range(dim))):
-        path = corner + np.vstack([np.zeros(dim), np.eye(dim)[list(axes)].cumsum(axis=0)])
-        coordinates = -np.diff(path / 2, axis=1, prepend=1, append=0)
-        if coordinates.min() >= 0:
-            children.append(coordinates)
-    return np.swapaxes(children, 0, 1).reshape(-1, dim + 1)
+    return subdivision(dim, 2).swapaxes(0, 1).reshape(-1, dim + 1) / 2

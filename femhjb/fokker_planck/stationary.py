@@ -114,7 +114,7 @@ def solve_potential(
     """
     space, rarity = dynamics.space, -math.log(min(max(tolerance, 1e-11), rarest))
     values = least_action(dynamics) if guess is None else _levelled(dynamics, guess - guess.min())
-    if barren is not None and barren.any() and barren[space.node_cells[_deep_floors(space, values)]].any():
+    if barren is not None and barren.any() and barren[space.node_cells[_deep_floors(dynamics, values)]].any():
         values = least_action(dynamics, barren)
     else:
         barren = None
@@ -135,9 +135,9 @@ def solve_potential(
     return Potential(dynamics, values - values.min(), support, resolved, balance)
 
 
-def _deep_floors(space: Space, values: Array) -> Array:
+def _deep_floors(dynamics: Dynamics, values: Array) -> Array:
     """The floors of the wells that lie further below their pass than above the lowest."""
-    wells = find_wells(space.dofs[lattice(space.element).ends].reshape(2, -1), values, 3.0)
+    wells = find_wells(dynamics.edges.reshape(2, -1), values, 3.0)
     return wells.floors[np.r_[True, 2 * values[wells.floors[1:]] < values[wells.passes]]]
 
 

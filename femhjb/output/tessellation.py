@@ -8,12 +8,11 @@ from skfem import Mesh
 
 from femhjb.arrays import Array
 from femhjb.errors import InputError
-from femhjb.fem.element import Lagrange
 from femhjb.fem.geometry import Geometry
+from femhjb.fem.lattice import small_simplices
 from femhjb.fem.meshes import simplex_mesh
 from femhjb.fem.refinement import bisect
 from femhjb.fem.space import Space
-from femhjb.fem.splitting import subdivision
 from femhjb.output.grid import Grid
 
 __all__ = ["Domain", "tessellate"]
@@ -64,7 +63,7 @@ def tessellate(
             break
         mesh, _ = bisect(mesh, coarse)
     space = Space(geometry, degree)
-    grid = Grid(space.nodes, space.dofs[_lattice(space.element)].reshape(dim + 1, -1))
+    grid = Grid(space.nodes, space.dofs[small_simplices(space.element)].reshape(dim + 1, -1))
     return _part(grid.level_set(domain.reach(grid.points), 1 - 1e-12, filled=True), box)
 
 
@@ -97,10 +96,3 @@ def _interpolation_errors(quadratic: Space, domain: Domain, log_density: Callabl
     element = quadratic.element
     bending = abs(logs - element.indices / 2 @ logs[: element.dim + 1]).max(axis=0)
     return bending * np.exp(np.minimum(logs.max(axis=0) + bending / 2, 0))
-
-
-def _lattice(element: Lagrange) -> Array:
-    """The ``degree**dim`` simplices ``(dim + 1, m)`` between an element's nodes."""
-    numbers = {tuple(index): node for node, index in enumerate(element.indices)}
-    pieces = subdivision(element.dim, element.degree)
-    return np.array([[numbers[tuple(corner)] for corner in piece] for piece in pieces]).T
