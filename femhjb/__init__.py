@@ -2,9 +2,8 @@
 
 from femhjb import landscapes
 from femhjb.density import Density, NearestGibbs, gibbs
-from femhjb.errors import ConvergenceError, InputError
 from femhjb.evaluation import evaluate
-from femhjb.fem.mesh_files import read_mesh, write_mesh
+from femhjb.mesh.files import read_mesh, write_mesh
 from femhjb.paths.simulation import Paths
 from femhjb.problems.control import Actions, ControlProblem
 from femhjb.problems.files import read_problem
@@ -15,6 +14,7 @@ from femhjb.solver import ball, solve
 from femhjb.storage import load
 from femhjb.studies.annealing import Annealing, Constant, PowerLaw, ReplicaExchange, anneal
 from femhjb.studies.sweep import sweep
+from femhjb.support.errors import ConvergenceError, InputError
 
 __version__ = "0.2.0"
 

@@ -8,19 +8,19 @@ from typing import Any, cast
 import numpy as np
 from scipy.spatial import KDTree
 
-from femhjb.arrays import Array
-from femhjb.errors import InputError
-from femhjb.fem.quadrature import barycentric
+from femhjb.functions.function import Function, as_function
+from femhjb.mesh.quadrature import barycentric
 from femhjb.paths.coefficients import continued
 from femhjb.problems.base import Hamiltonian, Problem, Response
 from femhjb.problems.controls.averaging import settled_coefficients
 from femhjb.problems.controls.sets import Actions, control_names
 from femhjb.problems.fixed_policy import Feedback, FixedPolicy, Model, controls_of, mean_coefficients
-from femhjb.problems.functions import Function, as_function
 from femhjb.problems.policies import PointMass, Policy
-from femhjb.problems.validation import quoted
 from femhjb.solution import Solution, tolerance
 from femhjb.solver import solve
+from femhjb.support.arrays import Array
+from femhjb.support.errors import InputError
+from femhjb.support.validation import quoted
 
 __all__ = ["evaluate", "with_policy"]
 

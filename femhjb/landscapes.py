@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from femhjb.arrays import Array
-from femhjb.problems.functions import as_function
+from femhjb.functions.function import as_function
+from femhjb.support.arrays import Array
 
 __all__ = [
     "Landscape",

@@ -19,21 +19,21 @@ from femhjb.adaptive.loop import Outcome, Round
 from femhjb.adaptive.starts import FunctionLaw, Spread
 from femhjb.adaptive.stationary import assess_density
 from femhjb.adaptive.validity import holding_cells, require_held, require_stationary
-from femhjb.arrays import Array
 from femhjb.density import Density, gibbs_density
-from femhjb.errors import InputError
 from femhjb.fem.law import Law
+from femhjb.functions.function import as_function
 from femhjb.hjb.relaxation import mean_diagonal
 from femhjb.hjb.scheme import Scheme
 from femhjb.hjb.value import ValueFunction
 from femhjb.paths.process import Process
 from femhjb.paths.simulation import Paths, simulate
 from femhjb.paths.stepping import starting_points
-from femhjb.points import as_points, as_result
 from femhjb.problems.fixed_policy import temperature_control
-from femhjb.problems.functions import as_function
 from femhjb.problems.policies import Policy
-from femhjb.problems.validation import number
+from femhjb.support.arrays import Array
+from femhjb.support.errors import InputError
+from femhjb.support.points import as_points, as_result
+from femhjb.support.validation import number
 
 __all__ = ["Solution", "tolerance"]
 

@@ -14,15 +14,15 @@ from femhjb.adaptive.loop import Outcome, refine
 from femhjb.adaptive.scouting import layers_for
 from femhjb.adaptive.value import assess_value
 from femhjb.adaptive.whole_space import solve_whole_space
-from femhjb.errors import InputError
-from femhjb.fem.geometry import Geometry
-from femhjb.fem.mesh_files import as_mesh
-from femhjb.fem.meshes import subdivided_ball
-from femhjb.points import as_points
+from femhjb.mesh.files import as_mesh
+from femhjb.mesh.generation import subdivided_ball
+from femhjb.mesh.geometry import Geometry
 from femhjb.problems.base import Problem
-from femhjb.problems.validation import integer, number, quoted
 from femhjb.solution import Solution, tolerance
-from femhjb.threads import own_threads
+from femhjb.support.errors import InputError
+from femhjb.support.points import as_points
+from femhjb.support.threads import own_threads
+from femhjb.support.validation import integer, number, quoted
 
 __all__ = ["ball", "solve"]
 

@@ -14,23 +14,23 @@ import numpy as np
 from femhjb.adaptive.level import Ball, Level, Setting, Solved
 from femhjb.adaptive.limits import allowed_unknowns
 from femhjb.adaptive.loop import Round
-from femhjb.arrays import Array
-from femhjb.errors import InputError
 from femhjb.evaluation import with_policy
-from femhjb.fem.geometry import Geometry
-from femhjb.fem.meshes import simplex_mesh
 from femhjb.fem.space import Space
+from femhjb.functions.function import Function
 from femhjb.hjb.scheme import Scheme
 from femhjb.hjb.value import Timeline, ValueFunction
-from femhjb.output.archive import Archive, opened, write_archive
+from femhjb.mesh.generation import simplex_mesh
+from femhjb.mesh.geometry import Geometry
 from femhjb.problems.base import Problem
 from femhjb.problems.controls.sets import Actions, control_names
 from femhjb.problems.files import as_plain, from_table
 from femhjb.problems.fixed_policy import FixedPolicy, Model, controls_of, model_of, temperature_control
-from femhjb.problems.functions import Function
-from femhjb.problems.survey import survey
-from femhjb.problems.validation import COORDINATES, described, integer, mapped, number, quoted
 from femhjb.solution import Solution
+from femhjb.support.archive import Archive, opened, write_archive
+from femhjb.support.arrays import Array
+from femhjb.support.errors import InputError
+from femhjb.support.validation import COORDINATES, described, integer, mapped, number, quoted
+from femhjb.survey import survey
 
 __all__ = ["load", "save"]
 

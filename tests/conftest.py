@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from skfem import MeshLine, MeshTet, MeshTri
 
-from femhjb.fem.meshes import simplex_mesh
+from femhjb.mesh.generation import simplex_mesh
 
 
 @pytest.fixture(scope="session")

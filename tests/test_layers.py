@@ -7,10 +7,12 @@ from pathlib import Path
 import femhjb
 
 LAYERS = [
-    {"errors", "arrays", "atomic", "points", "progress", "threads"},
-    {"fem", "problems", "landscapes"},
+    {"support"},
+    {"mesh", "functions", "landscapes"},
+    {"fem", "survey"},
+    {"problems"},
     {"output"},
-    {"hjb", "fokker_planck", "paths"},
+    {"hjb", "diffusion", "paths"},
     {"adaptive"},
     {"solver", "solution", "density", "storage", "evaluation", "views"},
     {"studies"},

@@ -16,7 +16,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 import femhjb
 from femhjb import ControlProblem, ConvergenceError, InputError
 from femhjb.adaptive.first_mesh import Terrain
-from femhjb.fem.geometry import Geometry
+from femhjb.mesh.geometry import Geometry
 
 LINE = (-math.inf, math.inf)
 X = np.linspace(-1, 1, 9)

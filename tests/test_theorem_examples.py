@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from femhjb.problems.functions import as_function
+from femhjb.functions.function import as_function
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
 

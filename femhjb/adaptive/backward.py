@@ -6,13 +6,13 @@ import numpy as np
 
 from femhjb.adaptive.level import Level, Solved
 from femhjb.adaptive.stationary import low_potential
-from femhjb.arrays import Array
-from femhjb.errors import ConvergenceError, InputError
-from femhjb.fokker_planck.dynamics import Dynamics
-from femhjb.fokker_planck.generator import Generator, deep_wells
-from femhjb.fokker_planck.stationary import solve_potential
-from femhjb.fokker_planck.wells import Wells
+from femhjb.diffusion.dynamics import Dynamics
+from femhjb.diffusion.generator import Generator, deep_wells
+from femhjb.diffusion.stationary import solve_potential
+from femhjb.diffusion.wells import Wells
 from femhjb.problems.temperature import TemperatureControl
+from femhjb.support.arrays import Array
+from femhjb.support.errors import ConvergenceError, InputError
 
 __all__ = [
     "coefficient_errors",

@@ -14,13 +14,13 @@ from femhjb.adaptive.level import Level, Solved
 from femhjb.adaptive.loop import Verdict
 from femhjb.adaptive.starts import Spread, fitted_to
 from femhjb.adaptive.stationary import error_shown_by
-from femhjb.arrays import Array
+from femhjb.diffusion.dynamics import Dynamics
+from femhjb.diffusion.evolution import Moment, Transport, follow, point_mass, propagate
+from femhjb.diffusion.generator import deep_wells
+from femhjb.diffusion.laws import TransientLaw
 from femhjb.fem.law import Law
 from femhjb.fem.newton import NewtonError
-from femhjb.fokker_planck.dynamics import Dynamics
-from femhjb.fokker_planck.evolution import Moment, Transport, follow, point_mass, propagate
-from femhjb.fokker_planck.generator import deep_wells
-from femhjb.fokker_planck.laws import TransientLaw
+from femhjb.support.arrays import Array
 
 __all__ = ["evolve"]
 

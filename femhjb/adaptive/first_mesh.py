@@ -8,16 +8,16 @@ from scipy.spatial import KDTree
 from skfem import Mesh
 
 from femhjb.adaptive.level import Ball
-from femhjb.arrays import Array
-from femhjb.errors import InputError
-from femhjb.fem.geometry import Geometry
-from femhjb.fem.meshes import onion, shell_factors, subdivided_ball
-from femhjb.fem.refinement import bisect, fit_to_surface
+from femhjb.functions.function import Function
+from femhjb.mesh.generation import onion, shell_factors, subdivided_ball
+from femhjb.mesh.geometry import Geometry
+from femhjb.mesh.refinement import bisect, fit_to_surface
 from femhjb.problems.base import Problem
 from femhjb.problems.fixed_policy import temperature_control
-from femhjb.problems.functions import Function
 from femhjb.problems.kinks import kink_sides
-from femhjb.problems.survey import Survey, survey
+from femhjb.support.arrays import Array
+from femhjb.support.errors import InputError
+from femhjb.survey import Survey, survey
 
 __all__ = ["Terrain", "fit_to_kinks"]
 

@@ -16,13 +16,13 @@ from femhjb.adaptive.backward import (
 from femhjb.adaptive.inquiry import Inquiry, undecided
 from femhjb.adaptive.level import Ball, Level
 from femhjb.adaptive.loop import Verdict
-from femhjb.arrays import Array
+from femhjb.diffusion.dynamics import Dynamics
+from femhjb.diffusion.generator import Generator, deep_wells
+from femhjb.diffusion.spectrum import slowest_mode
+from femhjb.diffusion.stationary import lift
 from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.newton import NewtonError
-from femhjb.fokker_planck.dynamics import Dynamics
-from femhjb.fokker_planck.generator import Generator, deep_wells
-from femhjb.fokker_planck.spectrum import slowest_mode
-from femhjb.fokker_planck.stationary import lift
+from femhjb.support.arrays import Array
 
 __all__ = ["relaxation_rate"]
 

@@ -19,18 +19,18 @@ from femhjb.adaptive.backward import (
 from femhjb.adaptive.inquiry import Inquiry, undecided
 from femhjb.adaptive.level import Level, Solved
 from femhjb.adaptive.loop import Verdict
-from femhjb.arrays import Array
-from femhjb.errors import InputError
-from femhjb.fem.geometry import Geometry
+from femhjb.diffusion.dynamics import Dynamics
+from femhjb.diffusion.generator import Generator, Inverse, deep_wells
+from femhjb.diffusion.wells import Wells
 from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.newton import NewtonError
-from femhjb.fem.refinement import crossing, fit_to_surface
 from femhjb.fem.space import Space
-from femhjb.fokker_planck.dynamics import Dynamics
-from femhjb.fokker_planck.generator import Generator, Inverse, deep_wells
-from femhjb.fokker_planck.wells import Wells
-from femhjb.problems.functions import as_function
-from femhjb.problems.validation import quoted
+from femhjb.functions.function import as_function
+from femhjb.mesh.geometry import Geometry
+from femhjb.mesh.refinement import crossing, fit_to_surface
+from femhjb.support.arrays import Array
+from femhjb.support.errors import InputError
+from femhjb.support.validation import quoted
 
 __all__ = ["HittingTimes"]
 

@@ -9,20 +9,20 @@ from typing import Any
 import numpy as np
 from skfem import Mesh
 
-from femhjb.arrays import Array
-from femhjb.fem.geometry import Geometry
+from femhjb.diffusion.dynamics import Dynamics
+from femhjb.diffusion.stationary import Potential, lift
 from femhjb.fem.linear import System
 from femhjb.fem.newton import NewtonError
 from femhjb.fem.space import Space
-from femhjb.fokker_planck.dynamics import Dynamics
-from femhjb.fokker_planck.stationary import Potential, lift
 from femhjb.hjb.continuation import solve_by_continuation
 from femhjb.hjb.horizon import step_back
 from femhjb.hjb.relaxation import Relaxed
 from femhjb.hjb.scheme import Scheme
 from femhjb.hjb.value import Timeline, ValueFunction
+from femhjb.mesh.geometry import Geometry
 from femhjb.problems.base import Problem
-from femhjb.problems.survey import Survey
+from femhjb.support.arrays import Array
+from femhjb.survey import Survey
 
 __all__ = ["Ball", "Level", "Setting", "Solved"]
 

@@ -5,7 +5,7 @@ import math
 import psutil
 from skfem import Mesh
 
-from femhjb.problems.validation import integer
+from femhjb.support.validation import integer
 
 __all__ = ["allowed_unknowns", "unknowns_on"]
 

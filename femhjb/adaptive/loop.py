@@ -8,12 +8,12 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from femhjb.adaptive.level import Level
 from femhjb.adaptive.limits import unknowns_on
 from femhjb.adaptive.next_mesh import Demand, next_mesh
-from femhjb.arrays import Array
-from femhjb.errors import ConvergenceError
 from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.newton import NewtonError
-from femhjb.progress import status_line
-from femhjb.threads import own_threads
+from femhjb.support.arrays import Array
+from femhjb.support.errors import ConvergenceError
+from femhjb.support.progress import status_line
+from femhjb.support.threads import own_threads
 
 __all__ = ["AIM", "Outcome", "Round", "Verdict", "refine"]
 

@@ -8,10 +8,10 @@ from skfem import Mesh
 
 from femhjb.adaptive.level import Level
 from femhjb.adaptive.limits import unknowns_on
-from femhjb.arrays import Array
-from femhjb.fem.meshes import add_shells, onion, shell_factors
-from femhjb.fem.refinement import bisect
 from femhjb.hjb.relaxation import mean_diagonal
+from femhjb.mesh.generation import add_shells, onion, shell_factors
+from femhjb.mesh.refinement import bisect
+from femhjb.support.arrays import Array
 
 __all__ = ["Demand", "next_mesh"]
 

@@ -4,8 +4,8 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from femhjb.adaptive.level import Level, Solved
-from femhjb.arrays import Array
 from femhjb.hjb.relaxation import mean_diagonal
+from femhjb.support.arrays import Array
 
 __all__ = ["foreseen_policy_errors", "policy_errors"]
 

@@ -4,9 +4,9 @@ import numpy as np
 
 from femhjb.adaptive.level import Ball, Level
 from femhjb.adaptive.stationary import low_potential, settles
-from femhjb.errors import InputError
 from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.newton import NewtonError
+from femhjb.support.errors import InputError
 
 __all__ = ["MOST_WIDENINGS", "needed_ball"]
 

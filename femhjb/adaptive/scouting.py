@@ -17,11 +17,11 @@ from femhjb.adaptive.policy import foreseen_policy_errors
 from femhjb.adaptive.region import MOST_WIDENINGS, needed_ball
 from femhjb.adaptive.stationary import low_potential
 from femhjb.adaptive.value import assess_roughly, importance
-from femhjb.errors import ConvergenceError, InputError
-from femhjb.fem.geometry import Geometry
 from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.newton import NewtonError
+from femhjb.mesh.geometry import Geometry
 from femhjb.problems.fixed_policy import temperature_control
+from femhjb.support.errors import ConvergenceError, InputError
 
 __all__ = ["layers_for", "scout_for"]
 

@@ -9,14 +9,14 @@ import numpy as np
 from skfem import Mesh
 
 from femhjb.adaptive.level import Level
-from femhjb.arrays import Array
-from femhjb.errors import InputError
-from femhjb.fem.geometry import Geometry
 from femhjb.fem.leaves import Leaves, Peaks
-from femhjb.fem.refinement import bisect, fit_to_surface
+from femhjb.functions.function import Function, require_finite
 from femhjb.hjb.relaxation import mean_diagonal
-from femhjb.problems.functions import Function, require_finite
-from femhjb.problems.validation import quoted
+from femhjb.mesh.geometry import Geometry
+from femhjb.mesh.refinement import bisect, fit_to_surface
+from femhjb.support.arrays import Array
+from femhjb.support.errors import InputError
+from femhjb.support.validation import quoted
 
 __all__ = ["FunctionLaw", "Spread", "fitted_to"]
 

@@ -10,16 +10,16 @@ from scipy.spatial import KDTree
 from femhjb.adaptive.level import Level, Solved
 from femhjb.adaptive.loop import Verdict
 from femhjb.adaptive.value import UNSEEN, safety
-from femhjb.arrays import Array
-from femhjb.errors import InputError
+from femhjb.diffusion.dynamics import Dynamics
+from femhjb.diffusion.laws import StationaryLaw
+from femhjb.diffusion.stationary import Potential, doubts, lift, masses_of, solve_potential
 from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.newton import NewtonError
 from femhjb.fem.space import Space
-from femhjb.fokker_planck.dynamics import Dynamics
-from femhjb.fokker_planck.laws import StationaryLaw
-from femhjb.fokker_planck.stationary import Potential, doubts, lift, masses_of, solve_potential
 from femhjb.hjb.relaxation import mean_diagonal
 from femhjb.problems.fixed_policy import temperature_control
+from femhjb.support.arrays import Array
+from femhjb.support.errors import InputError
 
 __all__ = ["assess_density", "error_shown_by", "low_potential", "settles"]
 

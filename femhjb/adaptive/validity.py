@@ -3,9 +3,9 @@
 import numpy as np
 
 from femhjb.adaptive.level import Level
-from femhjb.arrays import Array
-from femhjb.errors import InputError
-from femhjb.problems.validation import COORDINATES, described
+from femhjb.support.arrays import Array
+from femhjb.support.errors import InputError
+from femhjb.support.validation import COORDINATES, described
 
 __all__ = ["holding_cells", "require_held", "require_stationary"]
 

@@ -7,7 +7,7 @@ import numpy as np
 from femhjb.adaptive.level import Level
 from femhjb.adaptive.loop import Verdict
 from femhjb.adaptive.policy import policy_errors
-from femhjb.arrays import Array
+from femhjb.support.arrays import Array
 
 __all__ = ["UNSEEN", "assess_roughly", "assess_value", "importance", "safety"]
 

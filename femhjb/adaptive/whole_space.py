@@ -11,7 +11,7 @@ from femhjb.adaptive.loop import Outcome, refine
 from femhjb.adaptive.region import MOST_WIDENINGS, needed_ball
 from femhjb.adaptive.scouting import scout_for
 from femhjb.adaptive.value import assess_value
-from femhjb.errors import ConvergenceError
+from femhjb.support.errors import ConvergenceError
 
 __all__ = ["solve_whole_space"]
 

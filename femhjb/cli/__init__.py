@@ -5,8 +5,8 @@ import sys
 from collections.abc import Sequence
 
 from femhjb.cli.parser import parse
-from femhjb.errors import ConvergenceError, InputError
 from femhjb.problems.files import as_plain
+from femhjb.support.errors import ConvergenceError, InputError
 
 __all__ = ["main"]
 

@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 import femhjb
-from femhjb.atomic import replacing
 from femhjb.cli.inputs import covering, make_folder, problem_from
 from femhjb.cli.report import Report, shown
-from femhjb.errors import InputError
-from femhjb.fem.geometry import Geometry
+from femhjb.mesh.geometry import Geometry
 from femhjb.problems.files import as_plain
-from femhjb.problems.validation import number
+from femhjb.support.atomic import replacing
+from femhjb.support.errors import InputError
+from femhjb.support.validation import number
 
 __all__ = ["mesh", "plot", "solve"]
 

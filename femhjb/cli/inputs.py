@@ -7,7 +7,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from femhjb.errors import InputError
 from femhjb.problems.files import (
     LANDSCAPES,
     OPTIONS,
@@ -17,7 +16,8 @@ from femhjb.problems.files import (
     landscape_named,
     read_table,
 )
-from femhjb.problems.validation import named_parameters, suggestion
+from femhjb.support.errors import InputError
+from femhjb.support.validation import named_parameters, suggestion
 
 __all__ = ["SWEEPABLE", "covering", "make_folder", "problem_from"]
 

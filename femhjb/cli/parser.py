@@ -9,9 +9,9 @@ from typing import Any, NoReturn
 
 from femhjb import __version__
 from femhjb.cli import commands, studies
-from femhjb.errors import InputError
 from femhjb.problems.files import LANDSCAPES
-from femhjb.problems.validation import suggestion
+from femhjb.support.errors import InputError
+from femhjb.support.validation import suggestion
 
 __all__ = ["parse"]
 

@@ -12,8 +12,8 @@ import numpy as np
 import femhjb
 from femhjb.cli.inputs import SWEEPABLE, covering, make_folder, problem_from
 from femhjb.cli.report import Report, aligned, shown
-from femhjb.errors import InputError
 from femhjb.output.tables import write_csv
+from femhjb.support.errors import InputError
 
 __all__ = ["SCHEDULES", "anneal", "sweep"]
 

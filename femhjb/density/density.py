@@ -6,19 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from femhjb.arrays import Array
 from femhjb.density.mass import HUGE, Mass, switches_of
 from femhjb.density.nearest import GibbsDistance, NearestGibbs
 from femhjb.density.regions import Comparisons, finely
-from femhjb.errors import ConvergenceError, InputError
 from femhjb.fem.cubature import Integrand, integrate
 from femhjb.fem.law import Law
 from femhjb.fem.leaves import Leaves, Peaks
-from femhjb.points import as_points, as_result
-from femhjb.problems.functions import Function, as_function, require_finite
-from femhjb.problems.survey import Survey
-from femhjb.problems.validation import number, quoted
-from femhjb.threads import own_threads
+from femhjb.functions.function import Function, as_function, require_finite
+from femhjb.support.arrays import Array
+from femhjb.support.errors import ConvergenceError, InputError
+from femhjb.support.points import as_points, as_result
+from femhjb.support.threads import own_threads
+from femhjb.support.validation import number, quoted
+from femhjb.survey import Survey
 
 __all__ = ["Density"]
 

@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from femhjb.arrays import Array
 from femhjb.density.density import Density
 from femhjb.density.mass import HUGE
 from femhjb.density.partition import Partition, no_gibbs_law
-from femhjb.errors import InputError
-from femhjb.fem.geometry import Geometry
-from femhjb.fem.mesh_files import as_mesh
-from femhjb.fem.meshes import add_shells, subdivided_ball
-from femhjb.problems.functions import Function, as_function
-from femhjb.problems.survey import Survey
-from femhjb.problems.survey import survey as make_survey
-from femhjb.problems.validation import number
+from femhjb.functions.function import Function, as_function
+from femhjb.mesh.files import as_mesh
+from femhjb.mesh.generation import add_shells, subdivided_ball
+from femhjb.mesh.geometry import Geometry
+from femhjb.support.arrays import Array
+from femhjb.support.errors import InputError
+from femhjb.support.validation import number
+from femhjb.survey import Survey
+from femhjb.survey import survey as make_survey
 
 __all__ = ["GibbsLaw", "gibbs", "gibbs_density"]
 

@@ -6,15 +6,15 @@ from functools import cache, cached_property
 
 import numpy as np
 
-from femhjb.arrays import Array
-from femhjb.errors import ConvergenceError, InputError
+from femhjb.diffusion.laws import StationaryLaw
 from femhjb.fem.cubature import Integrand, integrate
 from femhjb.fem.element import lagrange
 from femhjb.fem.law import Law
 from femhjb.fem.leaves import Field, Leaves, Peaks, inset
-from femhjb.fem.quadrature import barycentric
-from femhjb.fokker_planck.laws import StationaryLaw
-from femhjb.problems.functions import Function
+from femhjb.functions.function import Function
+from femhjb.mesh.quadrature import barycentric
+from femhjb.support.arrays import Array
+from femhjb.support.errors import ConvergenceError, InputError
 
 __all__ = ["HUGE", "Mass", "switches_of"]
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from femhjb.arrays import Array
 from femhjb.density.mass import Mass
 from femhjb.density.partition import Partition
-from femhjb.errors import ConvergenceError, InputError
 from femhjb.fem.cubature import Integrand, integrate
 from femhjb.fem.leaves import Leaves
-from femhjb.problems.functions import Function
-from femhjb.problems.survey import Survey
+from femhjb.functions.function import Function
+from femhjb.support.arrays import Array
+from femhjb.support.errors import ConvergenceError, InputError
+from femhjb.survey import Survey
 
 __all__ = ["GibbsDistance", "NearestGibbs"]
 

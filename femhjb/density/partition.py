@@ -7,16 +7,16 @@ from typing import NamedTuple
 
 import numpy as np
 
-from femhjb.arrays import Array
 from femhjb.density.mass import HUGE, switches_of
-from femhjb.errors import ConvergenceError, InputError
 from femhjb.fem.cubature import Integrand, integrate
-from femhjb.fem.geometry import Geometry
 from femhjb.fem.leaves import Leaves, Peaks
-from femhjb.problems.functions import Function, require_finite
-from femhjb.problems.survey import Survey
-from femhjb.problems.survey import survey as make_survey
-from femhjb.problems.survey.descent import sphere_minima
+from femhjb.functions.function import Function, require_finite
+from femhjb.mesh.geometry import Geometry
+from femhjb.support.arrays import Array
+from femhjb.support.errors import ConvergenceError, InputError
+from femhjb.survey import Survey
+from femhjb.survey import survey as make_survey
+from femhjb.survey.descent import sphere_minima
 
 __all__ = ["Partition", "no_gibbs_law"]
 

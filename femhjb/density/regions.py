@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from femhjb.arrays import Array
 from femhjb.density.mass import HUGE
 from femhjb.fem.leaves import Leaves, inset, jumps
-from femhjb.problems.formulas.formula import Formula
-from femhjb.problems.formulas.graph import Term, ancestors
-from femhjb.problems.functions import Function
+from femhjb.functions.formulas.formula import Formula
+from femhjb.functions.formulas.graph import Term, ancestors
+from femhjb.functions.function import Function
+from femhjb.support.arrays import Array
 
 __all__ = ["Comparisons", "finely"]
 

@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from femhjb.arrays import Array
 from femhjb.fem.element import Lagrange
 from femhjb.fem.space import Space
-from femhjb.threads import in_parts
+from femhjb.support.arrays import Array
+from femhjb.support.threads import in_parts
 
 __all__ = [
     "Operator",

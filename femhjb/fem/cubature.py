@@ -13,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from femhjb.arrays import Array
-from femhjb.errors import ConvergenceError
 from femhjb.fem.leaves import Field, Leaves, closed_rule, inset, jumps
-from femhjb.fem.quadrature import barycentric, simplex_rule
+from femhjb.mesh.quadrature import barycentric, simplex_rule
+from femhjb.support.arrays import Array
+from femhjb.support.errors import ConvergenceError
 
 __all__ = ["Integral", "Integrand", "integrate"]
 

@@ -8,8 +8,8 @@ from scipy.special import roots_jacobi
 from skfem.element import ElementH1
 from skfem.refdom import RefLine, RefTet, RefTri
 
-from femhjb.arrays import Array
-from femhjb.fem.quadrature import barycentric, cell_rule
+from femhjb.mesh.quadrature import barycentric, cell_rule
+from femhjb.support.arrays import Array
 
 __all__ = ["Lagrange", "lagrange"]
 

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from femhjb.arrays import Array
 from femhjb.fem.element import Lagrange
-from femhjb.fem.quadrature import simplex_rule
-from femhjb.fem.splitting import subdivision
+from femhjb.mesh.quadrature import simplex_rule
+from femhjb.mesh.splitting import subdivision
+from femhjb.support.arrays import Array
 
 __all__ = ["Lattice", "lattice", "small_simplices"]
 

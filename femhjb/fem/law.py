@@ -2,8 +2,8 @@
 
 from typing import Protocol
 
-from femhjb.arrays import Array
-from femhjb.fem.geometry import Geometry
+from femhjb.mesh.geometry import Geometry
+from femhjb.support.arrays import Array
 
 __all__ = ["Law"]
 

@@ -11,10 +11,10 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import comb, roots_jacobi
 
-from femhjb.arrays import Array
-from femhjb.errors import ConvergenceError
-from femhjb.fem.quadrature import barycentric, simplex_rule
-from femhjb.fem.splitting import subdivision
+from femhjb.mesh.quadrature import barycentric, simplex_rule
+from femhjb.mesh.splitting import subdivision
+from femhjb.support.arrays import Array
+from femhjb.support.errors import ConvergenceError
 
 __all__ = ["Field", "Leaves", "Peaks", "RulePair", "closed_rule", "inset", "jumps", "rule_pair"]
 

@@ -6,12 +6,12 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import LinearOperator, SuperLU, gmres
 
-from femhjb.arrays import Array
 from femhjb.fem.assembly import apply
 from femhjb.fem.pattern import Pattern, factorise, pattern_of
-from femhjb.fem.quadrature import barycentric
 from femhjb.fem.space import Space
-from femhjb.threads import in_parts
+from femhjb.mesh.quadrature import barycentric
+from femhjb.support.arrays import Array
+from femhjb.support.threads import in_parts
 
 __all__ = ["LinearSolveError", "System", "invert"]
 

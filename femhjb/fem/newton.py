@@ -5,8 +5,8 @@ from typing import Generic, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
-from femhjb.arrays import Array
 from femhjb.fem.linear import LinearSolveError
+from femhjb.support.arrays import Array
 
 __all__ = ["NewtonError", "Root", "newton"]
 

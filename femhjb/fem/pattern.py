@@ -7,9 +7,9 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.linalg import SuperLU, splu
 
-from femhjb.arrays import Array
-from femhjb.fem.geometry import Geometry
 from femhjb.fem.space import Space
+from femhjb.mesh.geometry import Geometry
+from femhjb.support.arrays import Array
 
 __all__ = ["Pattern", "factorise", "pattern_of"]
 

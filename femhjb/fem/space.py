@@ -11,10 +11,10 @@ from typing import NamedTuple
 import numpy as np
 from skfem.assembly import Dofs
 
-from femhjb.arrays import Array
 from femhjb.fem.element import Lagrange, lagrange
-from femhjb.fem.geometry import Geometry
-from femhjb.fem.quadrature import facet_rule
+from femhjb.mesh.geometry import Geometry
+from femhjb.mesh.quadrature import facet_rule
+from femhjb.support.arrays import Array
 
 __all__ = ["Hosts", "Rule", "Space"]
 

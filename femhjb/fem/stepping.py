@@ -12,8 +12,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from femhjb.arrays import Array
 from femhjb.fem.newton import NewtonError
+from femhjb.support.arrays import Array
 
 __all__ = ["Step", "march"]
 

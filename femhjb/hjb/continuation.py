@@ -10,13 +10,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from femhjb.arrays import Array
 from femhjb.fem.linear import System
 from femhjb.fem.newton import NewtonError, Root
 from femhjb.hjb.relaxation import mean_diagonal
 from femhjb.hjb.scheme import PLAIN, Scheme
 from femhjb.hjb.value import ValueFunction
 from femhjb.problems.fixed_policy import temperature_control
+from femhjb.support.arrays import Array
 
 __all__ = ["solve_by_continuation"]
 

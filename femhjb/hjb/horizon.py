@@ -5,12 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from femhjb.arrays import Array
 from femhjb.fem.linear import System
 from femhjb.fem.stepping import march
+from femhjb.functions.function import require_finite
 from femhjb.hjb.scheme import Scheme
 from femhjb.hjb.value import Timeline, ValueFunction
-from femhjb.problems.functions import require_finite
+from femhjb.support.arrays import Array
 
 __all__ = ["step_back"]
 

@@ -12,9 +12,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from femhjb.arrays import Array, Selection
-from femhjb.errors import InputError
 from femhjb.problems.base import Hamiltonian, Problem, Response
+from femhjb.support.arrays import Array, Selection
+from femhjb.support.errors import InputError
 
 __all__ = ["Relaxed", "mean_diagonal", "relax"]
 

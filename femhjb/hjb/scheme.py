@@ -18,7 +18,6 @@ from typing import Any
 
 import numpy as np
 
-from femhjb.arrays import Array
 from femhjb.fem.assembly import (
     Operator,
     Tabulated,
@@ -31,10 +30,11 @@ from femhjb.fem.assembly import (
 from femhjb.fem.linear import System
 from femhjb.fem.newton import Root, newton
 from femhjb.fem.space import Space
+from femhjb.functions.function import require_finite
 from femhjb.hjb.relaxation import Relaxed, mean_diagonal
 from femhjb.hjb.value import ValueFunction
 from femhjb.problems.base import Hamiltonian, Problem
-from femhjb.problems.functions import require_finite
+from femhjb.support.arrays import Array
 
 __all__ = ["PLAIN", "Scheme", "shape_of_diffusion"]
 

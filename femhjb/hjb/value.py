@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from femhjb.arrays import Array
 from femhjb.fem.space import Hosts, Space
 from femhjb.hjb.relaxation import Relaxed, mean_diagonal, relax
 from femhjb.problems.base import Hamiltonian, Problem, Response
 from femhjb.problems.policies import Policy
+from femhjb.support.arrays import Array
 
 __all__ = ["Timeline", "ValueFunction"]
 

@@ -5,9 +5,9 @@ from os import PathLike
 
 import numpy as np
 
-from femhjb.arrays import Array
 from femhjb.output.figure import write_picture
 from femhjb.output.panels import Chart, Curve, Picture, Scale
+from femhjb.support.arrays import Array
 
 __all__ = ["write_charts"]
 

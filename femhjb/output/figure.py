@@ -15,10 +15,10 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from matplotlib.tri import Triangulation
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
-from femhjb.atomic import replacing
-from femhjb.errors import InputError
 from femhjb.output.grid import Grid
 from femhjb.output.panels import Chart, Map, Picture
+from femhjb.support.atomic import replacing
+from femhjb.support.errors import InputError
 
 __all__ = ["draw", "draw_on", "write_picture"]
 

@@ -9,8 +9,8 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from femhjb.arrays import Array
-from femhjb.fem.splitting import signed_volumes, subdivision
+from femhjb.mesh.splitting import signed_volumes, subdivision
+from femhjb.support.arrays import Array
 
 __all__ = ["Grid"]
 

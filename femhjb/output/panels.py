@@ -5,8 +5,8 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from femhjb.arrays import Array
 from femhjb.output.grid import Grid
+from femhjb.support.arrays import Array
 
 __all__ = ["Chart", "Curve", "Map", "Picture", "Scale"]
 

@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from femhjb.errors import InputError
 from femhjb.output.figure import draw
 from femhjb.output.panels import Chart, Map, Picture
+from femhjb.support.errors import InputError
 
 __all__ = ["in_notebook", "require_window", "show_inline", "show_window"]
 

@@ -6,7 +6,7 @@ from numbers import Real
 from os import PathLike
 from typing import Any
 
-from femhjb.atomic import replacing
+from femhjb.support.atomic import replacing
 
 __all__ = ["write_csv"]
 

@@ -6,14 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from skfem import Mesh
 
-from femhjb.arrays import Array
-from femhjb.errors import InputError
-from femhjb.fem.geometry import Geometry
 from femhjb.fem.lattice import small_simplices
-from femhjb.fem.meshes import simplex_mesh
-from femhjb.fem.refinement import bisect
 from femhjb.fem.space import Space
+from femhjb.mesh.generation import simplex_mesh
+from femhjb.mesh.geometry import Geometry
+from femhjb.mesh.refinement import bisect
 from femhjb.output.grid import Grid
+from femhjb.support.arrays import Array
+from femhjb.support.errors import InputError
 
 __all__ = ["Domain", "tessellate"]
 

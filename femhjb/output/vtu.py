@@ -7,10 +7,10 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from femhjb.arrays import Array
-from femhjb.atomic import replacing
-from femhjb.fem.mesh_files import meshio_mesh
+from femhjb.mesh.files import meshio_mesh
 from femhjb.output.grid import Grid
+from femhjb.support.arrays import Array
+from femhjb.support.atomic import replacing
 
 __all__ = ["write_pvd", "write_vtu"]
 

@@ -5,9 +5,9 @@ from functools import cached_property
 
 import numpy as np
 
-from femhjb.arrays import Array
 from femhjb.hjb.value import ValueFunction
 from femhjb.problems.base import Hamiltonian, Response
+from femhjb.support.arrays import Array
 
 __all__ = ["Coefficients", "continued", "lengths", "split"]
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from femhjb.arrays import Array
 from femhjb.paths.coefficients import Coefficients
+from femhjb.support.arrays import Array
 
 __all__ = ["Grid"]
 

@@ -7,13 +7,13 @@ from itertools import pairwise
 
 import numpy as np
 
-from femhjb.arrays import Array
 from femhjb.hjb.value import Timeline
 from femhjb.paths.coefficients import Coefficients, lengths, split
 from femhjb.paths.grid import Grid
 from femhjb.paths.table import Table
 from femhjb.paths.walls import Walls
 from femhjb.problems.base import Problem
+from femhjb.support.arrays import Array
 
 __all__ = ["Period", "Process"]
 

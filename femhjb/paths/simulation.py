@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from femhjb.arrays import Array
-from femhjb.errors import InputError
 from femhjb.paths.process import Process
 from femhjb.paths.stepping import MOST_STEPS, Stepper, Swarm, generator
 from femhjb.problems.base import Problem
-from femhjb.problems.validation import number
+from femhjb.support.arrays import Array
+from femhjb.support.errors import InputError
+from femhjb.support.validation import number
 
 __all__ = ["Paths", "simulate"]
 

@@ -15,12 +15,12 @@ from typing import Any
 
 import numpy as np
 
-from femhjb.arrays import Array
-from femhjb.errors import ConvergenceError, InputError
 from femhjb.paths.coefficients import split
 from femhjb.paths.process import Period, Process
-from femhjb.points import as_points
-from femhjb.problems.validation import integer, quoted
+from femhjb.support.arrays import Array
+from femhjb.support.errors import ConvergenceError, InputError
+from femhjb.support.points import as_points
+from femhjb.support.validation import integer, quoted
 
 __all__ = ["MOST_STEPS", "Stepper", "Swarm", "euler_step", "generator", "starting_points"]
 

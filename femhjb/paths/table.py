@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from femhjb.arrays import Array
-from femhjb.errors import ConvergenceError
 from femhjb.paths.coefficients import Coefficients, lengths, split
 from femhjb.paths.grid import Grid
 from femhjb.paths.pace import pace
-from femhjb.problems.validation import COORDINATES, described
+from femhjb.support.arrays import Array
+from femhjb.support.errors import ConvergenceError
+from femhjb.support.validation import COORDINATES, described
 
 __all__ = ["Table"]
 

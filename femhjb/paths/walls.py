@@ -3,11 +3,11 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from femhjb.arrays import Array
-from femhjb.fem.geometry import Geometry
-from femhjb.fem.quadrature import barycentric
+from femhjb.mesh.geometry import Geometry
+from femhjb.mesh.quadrature import barycentric
 from femhjb.paths.coefficients import lengths
 from femhjb.paths.grid import Grid
+from femhjb.support.arrays import Array
 
 __all__ = ["Walls"]
 

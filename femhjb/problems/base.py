@@ -13,9 +13,9 @@ curvature is the trace of X, each of shape ``(n,)``. Otherwise both have shape `
 
 from typing import Any, NamedTuple, Protocol, Self
 
-from femhjb.arrays import Array, Selection
-from femhjb.problems.functions import Function
+from femhjb.functions.function import Function
 from femhjb.problems.policies import Policy
+from femhjb.support.arrays import Array, Selection
 
 __all__ = ["Hamiltonian", "Problem", "Response"]
 

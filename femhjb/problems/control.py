@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, Self
 
-from femhjb.arrays import Array
-from femhjb.errors import InputError
+from femhjb.functions.function import Function, as_function
 from femhjb.problems.controls.hamiltonian import Coefficients, ControlHamiltonian
 from femhjb.problems.controls.sets import Actions, ControlSet, control_names, control_set
-from femhjb.problems.functions import Function, as_function
-from femhjb.problems.validation import mapped, named_parameters, number, quoted, replaced
+from femhjb.support.arrays import Array
+from femhjb.support.errors import InputError
+from femhjb.support.validation import mapped, named_parameters, number, quoted, replaced
 
 __all__ = ["Actions", "ControlProblem"]
 

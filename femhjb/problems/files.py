@@ -13,10 +13,10 @@ from typing import Any, NamedTuple, get_args
 import numpy as np
 
 from femhjb import landscapes
-from femhjb.errors import InputError
 from femhjb.problems.control import ControlProblem
 from femhjb.problems.fixed_policy import Model
-from femhjb.problems.validation import mapped, quoted, suggestion
+from femhjb.support.errors import InputError
+from femhjb.support.validation import mapped, quoted, suggestion
 
 __all__ = [
     "LANDSCAPES",

@@ -8,15 +8,15 @@ from typing import Any, Protocol, Self, cast
 
 import numpy as np
 
-from femhjb.arrays import Array, Selection
-from femhjb.errors import InputError
+from femhjb.functions.function import Function, as_function, require_finite
 from femhjb.problems.base import Problem, Response
 from femhjb.problems.control import ControlProblem
 from femhjb.problems.controls.sets import ControlSet, Interval, contains, control_names
-from femhjb.problems.functions import Function, as_function, require_finite
 from femhjb.problems.policies import PointMass, Policy
 from femhjb.problems.temperature import TemperatureControl
-from femhjb.problems.validation import COORDINATES, described, quoted
+from femhjb.support.arrays import Array, Selection
+from femhjb.support.errors import InputError
+from femhjb.support.validation import COORDINATES, described, quoted
 
 __all__ = [
     "Feedback",

@@ -13,11 +13,11 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from femhjb.arrays import Array
-from femhjb.errors import InputError
 from femhjb.problems.base import Problem
 from femhjb.problems.controls.sets import control_names, typical_control
 from femhjb.problems.fixed_policy import controls_of, model_of
+from femhjb.support.arrays import Array
+from femhjb.support.errors import InputError
 
 __all__ = ["find_kinks", "kink_sides"]
 

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from femhjb.arrays import Array
-from femhjb.errors import InputError
+from femhjb.support.arrays import Array
+from femhjb.support.errors import InputError
 
 __all__ = ["Moments", "PointMass", "Policy", "weighted_moments"]
 

@@ -11,12 +11,12 @@ from typing import Any, Self
 
 import numpy as np
 
-from femhjb.arrays import Array, Selection
+from femhjb.functions.function import Function, as_function, require_finite
 from femhjb.problems.base import Response
 from femhjb.problems.controls.exponential import exponential_policy, soft_minimum
-from femhjb.problems.functions import Function, as_function, require_finite
 from femhjb.problems.policies import Policy
-from femhjb.problems.validation import interval, named_parameters, number, replaced
+from femhjb.support.arrays import Array, Selection
+from femhjb.support.validation import interval, named_parameters, number, replaced
 
 __all__ = ["TemperatureControl"]
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from femhjb.arrays import Array
-from femhjb.errors import ConvergenceError, InputError
+from femhjb.functions.function import Function, as_function, require_finite
 from femhjb.paths.stepping import MOST_STEPS, Stepper, Swarm, euler_step, generator, starting_points
 from femhjb.problems.fixed_policy import temperature_control
-from femhjb.problems.functions import Function, as_function, require_finite
-from femhjb.problems.validation import COORDINATES, described, integer, number, quoted
 from femhjb.solution import Solution
+from femhjb.support.arrays import Array
+from femhjb.support.errors import ConvergenceError, InputError
+from femhjb.support.validation import COORDINATES, described, integer, number, quoted
 
 __all__ = ["Annealing", "Constant", "PowerLaw", "ReplicaExchange", "anneal"]
 

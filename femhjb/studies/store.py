@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from femhjb.atomic import replacing
-from femhjb.errors import InputError
-from femhjb.problems.validation import quoted
+from femhjb.support.atomic import replacing
+from femhjb.support.errors import InputError
+from femhjb.support.validation import quoted
 
 __all__ = ["Store"]
 

@@ -9,17 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from femhjb.errors import ConvergenceError, InputError
-from femhjb.fem.mesh_files import as_mesh
+from femhjb.mesh.files import as_mesh
 from femhjb.problems.base import Problem
 from femhjb.problems.temperature import TemperatureControl
-from femhjb.problems.validation import number, quoted, replaced
-from femhjb.progress import status_line
 from femhjb.solution import Solution, tolerance
 from femhjb.solver import solve
 from femhjb.studies.fingerprint import fingerprint
 from femhjb.studies.store import Store
 from femhjb.studies.workers import run_here, run_on_cluster
+from femhjb.support.errors import ConvergenceError, InputError
+from femhjb.support.progress import status_line
+from femhjb.support.validation import number, quoted, replaced
 
 __all__ = ["sweep"]
 

@@ -15,7 +15,7 @@ from typing import Any, ClassVar, Self
 import psutil
 from threadpoolctl import threadpool_limits
 
-from femhjb.errors import InputError
+from femhjb.support.errors import InputError
 
 __all__ = ["run_here", "run_on_cluster"]
 

@@ -5,13 +5,13 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from femhjb.arrays import Array
 from femhjb.density import Density
-from femhjb.errors import InputError
 from femhjb.output.grid import Grid
 from femhjb.output.vtu import write_pvd, write_vtu
-from femhjb.problems.validation import quoted
 from femhjb.solution import Solution
+from femhjb.support.arrays import Array
+from femhjb.support.errors import InputError
+from femhjb.support.validation import quoted
 from femhjb.views.subject import Subject, subjects_of
 
 __all__ = ["checked_path", "export_density", "export_solution"]

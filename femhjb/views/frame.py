@@ -4,11 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from femhjb.arrays import Array
-from femhjb.errors import InputError
 from femhjb.output.grid import Grid
 from femhjb.problems.temperature import TemperatureControl
-from femhjb.problems.validation import interval, quoted
+from femhjb.support.arrays import Array
+from femhjb.support.errors import InputError
+from femhjb.support.validation import interval, quoted
 from femhjb.views.subject import Subject
 
 __all__ = ["Frame", "frame_of"]

@@ -6,12 +6,12 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import Colormap
 
-from femhjb.arrays import Array
 from femhjb.density import Density
-from femhjb.errors import InputError
 from femhjb.output.grid import Grid
 from femhjb.output.panels import Chart, Curve, Map, Picture, Scale
-from femhjb.problems.validation import quoted, suggestion
+from femhjb.support.arrays import Array
+from femhjb.support.errors import InputError
+from femhjb.support.validation import quoted, suggestion
 from femhjb.views.frame import Frame, frame_of
 from femhjb.views.subject import Subject
 

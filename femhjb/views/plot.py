@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from femhjb.density import Density
-from femhjb.errors import InputError
-from femhjb.problems.validation import quoted
 from femhjb.solution import Solution
+from femhjb.support.errors import InputError
+from femhjb.support.validation import quoted
 from femhjb.views.export import checked_path
 from femhjb.views.subject import Subject, subjects_of
 from femhjb.views.summary import density_title, solution_title

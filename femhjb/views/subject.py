@@ -8,16 +8,16 @@ from typing import Any
 
 import numpy as np
 
-from femhjb.arrays import Array
 from femhjb.density import Density, gibbs_density
-from femhjb.errors import ConvergenceError, InputError
-from femhjb.fem.mesh_files import in_space
+from femhjb.functions.function import Function
+from femhjb.mesh.files import in_space
 from femhjb.output.grid import Grid
 from femhjb.output.tessellation import Domain, tessellate
-from femhjb.problems.functions import Function
 from femhjb.problems.temperature import TemperatureControl
-from femhjb.problems.validation import number, quoted
 from femhjb.solution import Solution
+from femhjb.support.arrays import Array
+from femhjb.support.errors import ConvergenceError, InputError
+from femhjb.support.validation import number, quoted
 
 __all__ = ["Subject", "subjects_of"]
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr
 
-from femhjb.arrays import Array, Selection
 from femhjb.problems.controls.terms import Integral, Terms, weighted_sum
 from femhjb.problems.policies import Moments, Policy, weighted_moments
+from femhjb.support.arrays import Array, Selection
 
 __all__ = ["ActionSum"]
 

@@ -6,12 +6,12 @@ would leave an error of about 1%, so the gaps between its nodes are subdivided u
 
 import numpy as np
 
-from femhjb.arrays import Array
-from femhjb.errors import ConvergenceError
 from femhjb.problems.base import Response
 from femhjb.problems.controls.sets import Interval
 from femhjb.problems.fixed_policy import Model, mean_coefficients
 from femhjb.problems.policies import Policy
+from femhjb.support.arrays import Array
+from femhjb.support.errors import ConvergenceError
 
 __all__ = ["settled_coefficients"]
 

@@ -10,8 +10,8 @@ Measuring from u₀ keeps the mean relatively accurate however wide the interval
 
 import numpy as np
 
-from femhjb.arrays import Array
 from femhjb.problems.policies import Moments, PointMass, Policy
+from femhjb.support.arrays import Array
 
 __all__ = ["exponential_policy", "soft_minimum"]
 

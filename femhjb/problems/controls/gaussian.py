@@ -13,10 +13,10 @@ import math
 import numpy as np
 from scipy.special import erfcx
 
-from femhjb.arrays import Array
 from femhjb.problems.controls.panels import CUTOFF, Energy, PanelPolicy, Panels, Peaks, integrate
 from femhjb.problems.controls.sets import Interval
 from femhjb.problems.policies import Moments, PointMass, Policy
+from femhjb.support.arrays import Array
 
 __all__ = ["gaussian_policy", "soft_parabola"]
 

@@ -12,17 +12,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from femhjb.arrays import Array, Selection
-from femhjb.errors import InputError
+from femhjb.functions.function import Function
 from femhjb.problems.base import Response
 from femhjb.problems.controls.actions import ActionSum
 from femhjb.problems.controls.one_control import line_integral
 from femhjb.problems.controls.sets import Actions, ControlSet, control_names, typical_control
 from femhjb.problems.controls.terms import Integral, Terms
 from femhjb.problems.controls.two_controls import box_integral
-from femhjb.problems.functions import Function
 from femhjb.problems.policies import PointMass, Policy
-from femhjb.problems.validation import COORDINATES, described, quoted
+from femhjb.support.arrays import Array, Selection
+from femhjb.support.errors import InputError
+from femhjb.support.validation import COORDINATES, described, quoted
 
 __all__ = ["Coefficients", "ControlHamiltonian"]
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from femhjb.arrays import Array, Selection
 from femhjb.problems.controls.exponential import exponential_policy, soft_minimum
 from femhjb.problems.controls.gaussian import gaussian_policy, soft_parabola
 from femhjb.problems.controls.panels import Energy, Integrand, PanelPolicy, Peaks, integrate
@@ -22,6 +21,7 @@ from femhjb.problems.controls.terms import (
     weighted_sum,
 )
 from femhjb.problems.policies import PointMass, Policy
+from femhjb.support.arrays import Array, Selection
 
 __all__ = ["NumericalIntegral", "QuadraticIntegral", "line_integral"]
 

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from femhjb.arrays import Array, Selection
 from femhjb.problems.controls.sets import Interval
 from femhjb.problems.policies import Moments, Policy
+from femhjb.support.arrays import Array, Selection
 
 __all__ = ["CUTOFF", "Energy", "Integrand", "PanelPolicy", "Panels", "Peaks", "integrate"]
 

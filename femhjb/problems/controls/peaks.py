@@ -11,10 +11,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from femhjb.arrays import Array
 from femhjb.problems.controls.panels import CUTOFF, Energy, Panels, Peaks
 from femhjb.problems.controls.sets import Interval
 from femhjb.problems.controls.terms import Terms
+from femhjb.support.arrays import Array
 
 __all__ = ["Grid", "find_peaks", "scan_grid"]
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from femhjb.arrays import Array
-from femhjb.errors import InputError
-from femhjb.problems.validation import interval, number, quoted
+from femhjb.support.arrays import Array
+from femhjb.support.errors import InputError
+from femhjb.support.validation import interval, number, quoted
 
 __all__ = ["Actions", "ControlSet", "Interval", "contains", "control_names", "control_set", "typical_control"]
 

@@ -11,9 +11,9 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from femhjb.arrays import Array, Selection
 from femhjb.problems.controls.sets import Interval
 from femhjb.problems.policies import Policy
+from femhjb.support.arrays import Array, Selection
 
 __all__ = [
     "Integral",

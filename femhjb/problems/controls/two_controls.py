@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from femhjb.arrays import Array, Selection
 from femhjb.problems.controls.gaussian import gaussian_policy, soft_parabola
 from femhjb.problems.controls.one_control import NumericalIntegral, QuadraticIntegral, line_integral
 from femhjb.problems.controls.peaks import scan_grid
 from femhjb.problems.controls.sets import Interval
 from femhjb.problems.controls.terms import Integral, Terms, at_points, bilinear_coupling, weighted_sum
 from femhjb.problems.policies import Moments, Policy, weighted_moments
+from femhjb.support.arrays import Array, Selection
 
 __all__ = ["box_integral"]
 

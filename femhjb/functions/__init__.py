@@ -1,0 +1,1 @@
+"""Users' functions: formulas and callables, with no mesh and no control theory."""

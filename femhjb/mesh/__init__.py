@@ -1,0 +1,1 @@
+"""Simplex meshes: making, refining, reading and writing them."""

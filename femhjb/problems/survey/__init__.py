@@ -1,5 +1,0 @@
-"""What a landscape looks like, found by searches that need no mesh."""
-
-from femhjb.problems.survey.wells import Survey, survey
-
-__all__ = ["Survey", "survey"]
