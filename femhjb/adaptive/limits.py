@@ -2,9 +2,9 @@
 
 import math
 
-import psutil
 from skfem import Mesh
 
+from femhjb.support.memory import available_memory
 from femhjb.support.validation import integer
 
 __all__ = ["allowed_unknowns", "unknowns_on"]
@@ -16,7 +16,7 @@ _BYTES_WITH_DENSITY = {1: 3_000, 2: 7_000, 3: 20_000}
 
 def allowed_unknowns(asked: int | None, dim: int) -> int:
     """The limit that was asked for, if v fits in memory, or a default that leaves room for the density."""
-    free = psutil.virtual_memory().available
+    free = available_memory()
     if asked is None:
         return min(_DEFAULT[dim], free // _BYTES_WITH_DENSITY[dim])
     return min(integer("max_unknowns", asked, low=1), free // _BYTES_FOR_VALUE[dim])

@@ -11,11 +11,11 @@ from tokenize import TokenError
 from typing import Any
 
 import numpy as np
-import psutil
 
 from femhjb.support.arrays import Array
 from femhjb.support.atomic import replacing
 from femhjb.support.errors import InputError
+from femhjb.support.memory import available_memory
 from femhjb.support.validation import quoted
 
 __all__ = ["Archive", "opened", "write_archive"]
@@ -71,7 +71,7 @@ def opened(path: str | os.PathLike[str]) -> Iterator[Archive]:
     try:
         with zipfile.ZipFile(file) as members:
             size = sum(member.file_size for member in members.infolist())
-            limit = min(_MOST_COMPRESSION * os.path.getsize(file), psutil.virtual_memory().available // 2)
+            limit = min(_MOST_COMPRESSION * os.path.getsize(file), available_memory() // 2)
             if size > limit:
                 raise InputError(
                     f"it unpacks to {size:,} bytes, above the limit of {limit:,} that its size and the free "

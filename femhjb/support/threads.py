@@ -3,11 +3,12 @@
 The matrices here are too small for BLAS to share out: its threads slow them down, and spin between calls.
 So while we compute, BLAS keeps to one thread, and we use as many as it was allowed. A limit that the user
 sets, by ``OMP_NUM_THREADS`` or threadpoolctl, thus holds for us too. Results do not depend on it.
+No thread outlives its loop, so a forked process inherits none.
 """
 
+import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
 from functools import cache
@@ -17,7 +18,6 @@ from threadpoolctl import ThreadpoolController
 __all__ = ["in_parts", "own_threads"]
 
 _MOST_THREADS = 8  # more would only queue for the interpreter
-_POOL = ThreadPoolExecutor(_MOST_THREADS - 1, "femhjb")
 
 
 class _Loan:
@@ -25,6 +25,12 @@ class _Loan:
 
     lock, restore = threading.Lock(), ExitStack()
     threads, borrowers = 1, 0
+
+
+if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a thread that it lacks
+    os.register_at_fork(
+        before=_Loan.lock.acquire, after_in_parent=_Loan.lock.release, after_in_child=_Loan.lock.release
+    )
 
 
 @cache
@@ -53,20 +59,23 @@ def own_threads() -> Iterator[None]:
 def in_parts(work: Callable[[slice], object], count: int, size: int) -> None:
     """Call ``work`` on slices of that ``size`` which cover ``range(count)``, several at once if we may."""
     parts = [slice(start, start + size) for start in range(0, count, size)]
-    waiting = iter(parts)
+    waiting, faults, helpers = iter(parts), [], []
 
     def take_turns() -> None:
-        for part in waiting:
-            work(part)
+        try:
+            for part in waiting:
+                work(part)
+        except BaseException as fault:
+            faults.append(fault)
+            parts.clear()  # the others stop too
 
-    others = min(_Loan.threads, _MOST_THREADS, len(parts)) - 1
-    helpers: list[Future[None]] = []
-    with suppress(RuntimeError):  # the pool closes when the main thread ends, though others may still solve
-        for _ in range(others):
-            helpers.append(_POOL.submit(copy_context().run, take_turns))
-    try:
-        take_turns()
-    finally:
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+    with suppress(RuntimeError):  # the system has no thread to give, so fewer share the work
+        for _ in range(min(_Loan.threads, _MOST_THREADS, len(parts)) - 1):
+            helper = threading.Thread(target=copy_context().run, args=[take_turns])
+            helper.start()
+            helpers.append(helper)
+    take_turns()
+    for helper in helpers:
+        helper.join()
+    if faults:
+        raise faults[0]
