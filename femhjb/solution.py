@@ -28,6 +28,9 @@ from femhjb.hjb.value import ValueFunction
 from femhjb.paths.process import Process
 from femhjb.paths.simulation import Paths, simulate
 from femhjb.paths.stepping import starting_points
+from femhjb.plotting.export import export_solution
+from femhjb.plotting.plot import plot_solution
+from femhjb.plotting.summary import solution_html, solution_text
 from femhjb.problems.fixed_policy import temperature_control
 from femhjb.problems.policies import Policy
 from femhjb.support.arrays import Array
@@ -76,13 +79,9 @@ class Solution:
         self._densities: dict[float, Density] = {}
 
     def __repr__(self) -> str:
-        from femhjb.views import solution_text
-
         return solution_text(self)
 
     def _repr_html_(self) -> str:
-        from femhjb.views import solution_html
-
         return solution_html(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -234,16 +233,12 @@ class Solution:
         """Show the solution or, given a ``path``, write a ``.png``, ``.pdf`` or ``.svg`` picture.
 
         The options are ``panels``, ``bounds``, ``title``, ``cmap``, ``ax`` and ``density``, and on a finite
-        horizon ``t`` and ``start``. `femhjb.views.plot_solution` describes them.
+        horizon ``t`` and ``start``. `femhjb.plotting.plot.plot_solution` describes them.
         """
-        from femhjb.views import plot_solution
-
         return plot_solution(self, path, **options)
 
     def export(self, path: Any, **options: Any) -> Path:
-        """Write the fields for ParaView or pyvista. See `femhjb.views.export_solution`."""
-        from femhjb.views import export_solution
-
+        """Write the fields for ParaView or pyvista. See `femhjb.plotting.export.export_solution`."""
         return export_solution(self, path, **options)
 
     def save(self, path: Any) -> Path:

@@ -12,7 +12,7 @@ import numpy as np
 import femhjb
 from femhjb.cli.inputs import SWEEPABLE, covering, make_folder, problem_from
 from femhjb.cli.report import Report, aligned, shown
-from femhjb.output.tables import write_csv
+from femhjb.cli.tables import write_csv
 from femhjb.support.errors import InputError
 
 __all__ = ["SCHEDULES", "anneal", "sweep"]
@@ -110,7 +110,7 @@ def _write(
     """Write the table and, if there is anything to draw, the picture. Returns their paths."""
     if folder is None:
         return []
-    from femhjb.output.charts import write_charts
+    from femhjb.plotting.charts import write_charts
 
     files = [folder / f"{name}.csv"]
     write_csv(files[0], rows)

@@ -13,6 +13,9 @@ from femhjb.fem.cubature import Integrand, integrate
 from femhjb.fem.law import Law
 from femhjb.fem.leaves import Leaves, Peaks
 from femhjb.functions.function import Function, as_function, require_finite
+from femhjb.plotting.export import export_density
+from femhjb.plotting.plot import plot_density
+from femhjb.plotting.summary import density_html, density_text
 from femhjb.support.arrays import Array
 from femhjb.support.errors import ConvergenceError, InputError
 from femhjb.support.points import as_points, as_result
@@ -58,13 +61,9 @@ class Density:
         self.error = float(error + self._mass.error + _DISTANCES * tol)
 
     def __repr__(self) -> str:
-        from femhjb.views import density_text
-
         return density_text(self)
 
     def _repr_html_(self) -> str:
-        from femhjb.views import density_html
-
         return density_html(self)
 
     def __call__(self, points: Any) -> Any:
@@ -160,19 +159,21 @@ class Density:
         """The temperature ``beta``, out of all, whose Gibbs law is nearest, and the distance ``tv`` to it."""
         return self._nearest
 
+    @own_threads()
+    def nearest_gibbs_density(self, points: Any) -> Any:
+        """The density ``(n,)`` of the nearest Gibbs law at points ``(n, dim)``."""
+        points, single = as_points(points, self.dim)
+        return as_result(self._distance.gibbs(self._nearest.beta, points), single)
+
     def plot(self, path: Any = None, **options: Any) -> Any:
         """Show the density or, given a ``path``, write a ``.png``, ``.pdf`` or ``.svg`` picture.
 
         The options are ``panels``, ``bounds``, ``title``, ``cmap`` and ``ax``, as for `Solution.plot`.
         """
-        from femhjb.views import plot_density
-
         return plot_density(self, path, **options)
 
     def export(self, path: Any) -> Any:
-        """Write the density for ParaView or pyvista. See `femhjb.views.export_density`."""
-        from femhjb.views import export_density
-
+        """Write a ``.vtu`` file of the density for ParaView or pyvista."""
         return export_density(self, path)
 
     @cached_property

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from femhjb.density.mass import Mass
-from femhjb.density.partition import Partition
+from femhjb.density.partition import Normaliser, Partition
 from femhjb.fem.cubature import Integrand, integrate
 from femhjb.fem.leaves import Leaves
 from femhjb.functions.function import Function
@@ -67,11 +67,19 @@ class GibbsDistance:
         )
         return trial
 
+    def gibbs(self, beta: float, points: Array) -> Array:
+        """G at points ``(dim, n)``. On a given mesh, it is 0 outside."""
+        reference, log_z, _ = self._normaliser(beta)
+        cells = self.mass.law.geometry.locate(points)
+        gibbs = np.exp(np.minimum((reference - self.partition.field(points, cells)) / beta - log_z, 700))
+        return gibbs * ((cells >= 0) | self.partition.whole_space)
+
+    def _normaliser(self, beta: float) -> Normaliser:
+        return self.partition.normaliser(beta, max(self.tol / 20, self.partition.rounding / beta))
+
     def _integrate(self, beta: float) -> _Trial:
         """With G = exp(−f/β)/Z, the slope is dTV/d ln β = −∫ G (f − mean f)/β over the set where p > G."""
-        reference, log_z, mean = self.partition.normaliser(
-            beta, max(self.tol / 20, self.partition.rounding / beta)
-        )
+        reference, log_z, mean = self._normaliser(beta)
 
         def log_gibbs(_: Array, f: Array) -> Array:
             return (reference - f) / beta - log_z

@@ -11,9 +11,9 @@ from skfem import MeshLine, MeshTet, MeshTri
 
 import femhjb
 from femhjb.mesh.files import as_mesh
-from femhjb.output.panels import Scale
-from femhjb.output.tessellation import Domain, tessellate
-from femhjb.output.vtu import write_pvd, write_vtu
+from femhjb.plotting.picture import Scale
+from femhjb.plotting.tessellation import ClippedMesh, tessellate
+from femhjb.plotting.vtu import write_pvd, write_vtu
 
 CUBES = {1: MeshLine(), 2: MeshTri(), 3: MeshTet()}
 
@@ -25,7 +25,7 @@ def measures(grid):
 
 
 def cube(dim, degree=3):
-    return tessellate(Domain(as_mesh(CUBES[dim]), degree, None, None), detail=0.2)
+    return tessellate(ClippedMesh(as_mesh(CUBES[dim]), degree, None, None), detail=0.2)
 
 
 @pytest.mark.parametrize("degree", [1, 4, 7, 10])
@@ -42,14 +42,14 @@ def test_a_tessellation_fills_its_mesh_with_no_cracks(dim, degree):
 @pytest.mark.parametrize("dim", [1, 2, 3])
 def test_a_tessellation_stops_at_the_ball(dim):
     center = np.full(dim, 0.3)
-    grid = tessellate(Domain(femhjb.ball(dim, 4, 2), 4, center, 1.0))
+    grid = tessellate(ClippedMesh(femhjb.ball(dim, 4, 2), 4, center, 1.0))
     assert np.linalg.norm(grid.points.T - center, axis=1).max() <= 1
     assert measures(grid).sum() == pytest.approx([2, np.pi, 4 * np.pi / 3][dim - 1], rel=1e-2)
 
 
 @pytest.mark.parametrize("dim", [2, 3])
 def test_the_rim_has_no_folds_and_no_cracks(dim):
-    grid = tessellate(Domain(femhjb.ball(dim, 4, 2), 5, np.full(dim, 0.3), 2.0), detail=0.2)
+    grid = tessellate(ClippedMesh(femhjb.ball(dim, 4, 2), 5, np.full(dim, 0.3), 2.0), detail=0.2)
     # Cells that share a facet lie on its two sides.
     cells = np.sort(grid.cells, axis=0)
     corners = grid.points[:, cells].T
@@ -64,7 +64,7 @@ def test_a_peak_between_the_nodes_is_resolved():
     def log_density(x):
         return -((x - 0.3137) ** 2).sum(axis=0) / (2 * 1e-3**2)
 
-    grid = tessellate(Domain(as_mesh(CUBES[2]), 4, None, None), log_density)
+    grid = tessellate(ClippedMesh(as_mesh(CUBES[2]), 4, None, None), log_density)
     mass = measures(grid) @ np.exp(log_density(grid.points))[grid.cells].mean(axis=0)
     assert mass == pytest.approx(2 * np.pi * 1e-3**2, rel=1e-2)
 

@@ -18,9 +18,8 @@ from skfem import MeshTet, MeshTri
 
 import femhjb
 from femhjb import InputError
-from femhjb.views import density_html, export_density, plot_density, solution_html
-from femhjb.views.panels import compose
-from femhjb.views.subject import Subject, subjects_of
+from femhjb.plotting.panels import compose
+from femhjb.plotting.subject import Subject, subjects_of
 
 LINE = (-np.inf, np.inf)
 SOLVE = "import sys, femhjb; solution = femhjb.solve(femhjb.TemperatureControl('x**2 + y**2'), tol=1e-2)\n"
@@ -120,7 +119,7 @@ def test_a_series_holds_the_value_at_each_time(regulator, tmp_path):
 
 def test_a_density_in_three_dimensions(tmp_path):
     density = femhjb.gibbs("(x - 5)**2 + y**2 + z**2", 0.5, tol=1e-2)
-    grid = pyvista.read(export_density(density, tmp_path / "gibbs.vtu"))
+    grid = pyvista.read(density.export(tmp_path / "gibbs.vtu"))
     assert grid.integrate_data()["density"] == pytest.approx(1, abs=2e-2)
     flat, solid = compose([Subject(None, density)], names="density").panels
     assert flat.grid.points[2] == pytest.approx(0)
@@ -135,7 +134,7 @@ def test_a_density_in_three_dimensions(tmp_path):
     assert [len(place.collections) for place in places] == [1, 0]
     density.plot(ax=places, panels="density")
     assert [len(place.collections) for place in places] == [2, 1]
-    assert is_drawn(plot_density(density, tmp_path / "gibbs.png", panels="density"))
+    assert is_drawn(density.plot(tmp_path / "gibbs.png", panels="density"))
 
 
 def test_a_slice_does_not_pass_between_two_pieces():
@@ -290,7 +289,7 @@ def test_a_notebook_gets_the_picture_inline(wells, monkeypatch):
 def test_summaries_escape_the_formula():
     formula = "x**2 + Piecewise((x**2, x<0), (0, True))"
     solution = femhjb.solve(femhjb.TemperatureControl(formula), tol=1e-2)
-    for html in (solution_html(solution), density_html(solution.stationary_density())):
+    for html in (solution._repr_html_(), solution.stationary_density()._repr_html_()):
         assert escape(formula) in html
         assert "x<0" not in html
         assert "tol 0.01" in html

@@ -11,11 +11,11 @@ from femhjb.fem.space import Space
 from femhjb.mesh.generation import simplex_mesh
 from femhjb.mesh.geometry import Geometry
 from femhjb.mesh.refinement import bisect
-from femhjb.output.grid import Grid
+from femhjb.plotting.simplices import Simplices
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
 
-__all__ = ["Domain", "tessellate"]
+__all__ = ["ClippedMesh", "tessellate"]
 
 _STEPS = {1: 500, 2: 110, 3: 28}  # the least number of points across the domain, roughly
 _DENSITY_ERROR = {1: 1e-4, 2: 3e-3, 3: 3e-2}  # of linear interpolation, as a share of the peak
@@ -23,7 +23,7 @@ _MOST_ROUNDS = 30
 _MOST_POINTS = 300_000  # no detail is added beyond this, though the mesh's own is kept
 
 
-class Domain(NamedTuple):
+class ClippedMesh(NamedTuple):
     """A mesh of elements of some degree or, if there is a ``center``, its part within a ball."""
 
     mesh: Mesh
@@ -39,11 +39,11 @@ class Domain(NamedTuple):
 
 
 def tessellate(
-    domain: Domain,
+    domain: ClippedMesh,
     log_density: Callable[[Array], Array] | None = None,
     box: Array | None = None,
     detail: float = 1.0,
-) -> Grid:
+) -> Simplices:
     """A grid of the domain, or of enough of it to cover a ``box`` (dim, 2).
 
     It has the nodes of the mesh, more where the cells are large, and more again under the peaks of a
@@ -63,11 +63,11 @@ def tessellate(
             break
         mesh, _ = bisect(mesh, coarse)
     space = Space(geometry, degree)
-    grid = Grid(space.nodes, space.dofs[small_simplices(space.element)].reshape(dim + 1, -1))
+    grid = Simplices(space.nodes, space.dofs[small_simplices(space.element)].reshape(dim + 1, -1))
     return _part(grid.level_set(domain.reach(grid.points), 1 - 1e-12, filled=True), box)
 
 
-def _wanted(mesh: Mesh, domain: Domain, box: Array | None) -> Mesh:
+def _wanted(mesh: Mesh, domain: ClippedMesh, box: Array | None) -> Mesh:
     """The cells that may reach into the ball and the box."""
     kept = np.ones(mesh.nelements, bool)
     if domain.center is not None:
@@ -75,10 +75,10 @@ def _wanted(mesh: Mesh, domain: Domain, box: Array | None) -> Mesh:
         outward = corners.mean(axis=1)
         nearest = (corners * outward[:, None]).sum(axis=0).min(axis=0)
         kept = nearest <= domain.radius * np.linalg.norm(outward, axis=0)
-    return simplex_mesh(*_part(Grid(mesh.p, mesh.t).part(kept), box))
+    return simplex_mesh(*_part(Simplices(mesh.p, mesh.t).part(kept), box))
 
 
-def _part(grid: Grid, box: Array | None) -> Grid:
+def _part(grid: Simplices, box: Array | None) -> Simplices:
     if box is None:
         return grid
     if not (kept := grid.touches(box)).any():
@@ -86,7 +86,9 @@ def _part(grid: Grid, box: Array | None) -> Grid:
     return grid.part(kept)
 
 
-def _interpolation_errors(quadratic: Space, domain: Domain, log_density: Callable[[Array], Array]) -> Array:
+def _interpolation_errors(
+    quadratic: Space, domain: ClippedMesh, log_density: Callable[[Array], Array]
+) -> Array:
     """Roughly the error in each cell of a linear interpolant of p / max p, even if no node sees the peak."""
     nodes = quadratic.nodes
     if domain.center is not None:  # only the peaks within the ball count

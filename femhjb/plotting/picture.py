@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
-from femhjb.output.grid import Grid
+from femhjb.plotting.simplices import Simplices
 from femhjb.support.arrays import Array
 
 __all__ = ["Chart", "Curve", "Map", "Picture", "Scale"]
@@ -64,7 +64,7 @@ class Map(NamedTuple):
     """
 
     title: str
-    grid: Grid
+    grid: Simplices
     values: Array
     cmap: Any
     scale: Scale

@@ -7,19 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from femhjb.density import Density
-from femhjb.solution import Solution
+from femhjb.plotting.export import checked_path
+from femhjb.plotting.results import DensityLike, SolutionLike
+from femhjb.plotting.subject import Subject, subjects_of
+from femhjb.plotting.summary import density_title, solution_title
 from femhjb.support.errors import InputError
 from femhjb.support.validation import quoted
-from femhjb.views.export import checked_path
-from femhjb.views.subject import Subject, subjects_of
-from femhjb.views.summary import density_title, solution_title
 
 __all__ = ["plot_density", "plot_solution"]
 
 
 def plot_solution(
-    solution: Solution,
+    solution: SolutionLike,
     path: Any = None,
     *,
     t: Any = None,
@@ -38,7 +37,7 @@ def plot_solution(
     return plot(subjects, solution_title(solution), path, **options)
 
 
-def plot_density(density: Density, path: Any = None, **options: Any) -> Path | None:
+def plot_density(density: DensityLike, path: Any = None, **options: Any) -> Path | None:
     """Draw a density. For ``path`` and the ``options``, see `plot`."""
     return plot(lambda: [Subject(None, density)], density_title(density), path, **options)
 
@@ -70,8 +69,8 @@ def plot(
     """
     from matplotlib.axes import Axes
 
-    from femhjb.output import figure, screen
-    from femhjb.views.panels import compose
+    from femhjb.plotting import figure, screen
+    from femhjb.plotting.panels import compose
 
     present: Callable[..., None]
     if ax is not None:

@@ -4,12 +4,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from femhjb.output.grid import Grid
+from femhjb.plotting.simplices import Simplices
+from femhjb.plotting.subject import Subject
 from femhjb.problems.temperature import TemperatureControl
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
 from femhjb.support.validation import interval, quoted
-from femhjb.views.subject import Subject
 
 __all__ = ["Frame", "frame_of"]
 
@@ -52,7 +52,7 @@ def frame_of(subject: Subject, bounds: Any) -> Frame:
     return Frame(box, float(ceiling), _slicing_point(subject, focus, box, grid), normal)
 
 
-def _slicing_point(subject: Subject, focus: Array, box: Array, grid: Grid) -> Array:
+def _slicing_point(subject: Subject, focus: Array, box: Array, grid: Simplices) -> Array:
     """The likeliest round point by the focus and off the box's edge, unless slices there would be empty."""
     step = 10 ** np.floor(np.log10(np.ptp(box, axis=1, keepdims=True) / 15))
     near = focus[:, None] + step * (np.indices([5] * len(box)).reshape(len(box), -1) - 2)

@@ -15,8 +15,8 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from matplotlib.tri import Triangulation
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
-from femhjb.output.grid import Grid
-from femhjb.output.panels import Chart, Map, Picture
+from femhjb.plotting.picture import Chart, Map, Picture
+from femhjb.plotting.simplices import Simplices
 from femhjb.support.atomic import replacing
 from femhjb.support.errors import InputError
 
@@ -117,7 +117,7 @@ def _chart(axes: Axes, chart: Chart) -> None:
 
 def _map(axes: Axes, panel: Map) -> None:
     plane, (low, high, log) = _plane(panel), panel.scale
-    flat, shares = Grid(panel.grid.points[plane], panel.grid.cells), panel.scale.share(panel.values)
+    flat, shares = Simplices(panel.grid.points[plane], panel.grid.cells), panel.scale.share(panel.values)
     colours = axes.tripcolor(
         Triangulation(flat.points[0], flat.points[1], flat.cells.T),
         panel.values.clip(1e-300 if log else -np.inf),

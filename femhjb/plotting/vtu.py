@@ -8,21 +8,21 @@ from xml.etree import ElementTree
 import numpy as np
 
 from femhjb.mesh.files import meshio_mesh
-from femhjb.output.grid import Grid
+from femhjb.plotting.simplices import Simplices
 from femhjb.support.arrays import Array
 from femhjb.support.atomic import replacing
 
 __all__ = ["write_pvd", "write_vtu"]
 
 
-def write_vtu(path: Path, grid: Grid, arrays: Mapping[str, Array]) -> None:
+def write_vtu(path: Path, grid: Simplices, arrays: Mapping[str, Array]) -> None:
     """Write the grid with arrays at its points, each of shape ``(n,)`` or ``(components, n)``."""
     finite = {name: np.where(np.isinf(values), np.nan, values) for name, values in arrays.items()}
     with replacing(path) as draft:  # zlib is slow and gains little
         meshio_mesh(*grid, **finite).write(draft, "vtu", compression=None, header_type="UInt64")
 
 
-def write_pvd(path: Path, series: Iterable[tuple[float, Grid, Mapping[str, Array]]]) -> None:
+def write_pvd(path: Path, series: Iterable[tuple[float, Simplices, Mapping[str, Array]]]) -> None:
     """Write an index, and each time's VTU file in a folder beside it. None changes until all are written."""
     root = ElementTree.Element("VTKFile", type="Collection", version="0.1")
     collection = ElementTree.SubElement(root, "Collection")

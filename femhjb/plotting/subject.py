@@ -3,18 +3,17 @@
 import logging
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from femhjb.density import Density, gibbs_density
 from femhjb.functions.function import Function
 from femhjb.mesh.files import in_space
-from femhjb.output.grid import Grid
-from femhjb.output.tessellation import Domain, tessellate
+from femhjb.plotting.results import DensityLike, SolutionLike
+from femhjb.plotting.simplices import Simplices
+from femhjb.plotting.tessellation import ClippedMesh, tessellate
 from femhjb.problems.temperature import TemperatureControl
-from femhjb.solution import Solution
 from femhjb.support.arrays import Array
 from femhjb.support.errors import ConvergenceError, InputError
 from femhjb.support.validation import number, quoted
@@ -29,16 +28,16 @@ _DENSITY_DEGREE = 4
 class Subject:
     """A solution at one time, a density, or both. Points are ``(dim, n)`` and fields ``(..., n)``."""
 
-    solution: Solution | None
-    density: Density | None
+    solution: SolutionLike | None
+    density: DensityLike | None
     t: float | None = None
 
     @property
-    def domain(self) -> Domain:
+    def domain(self) -> ClippedMesh:
         source = self.solution or self.density
         assert source is not None
         degree = self.solution.degree if self.solution else _DENSITY_DEGREE
-        return Domain(source.mesh, degree, source.center, source.radius)
+        return ClippedMesh(source.mesh, degree, source.center, source.radius)
 
     @property
     def landscape(self) -> Function | None:
@@ -46,15 +45,7 @@ class Subject:
             return self.solution.problem.landscape
         return self.density.landscape if self.density else None
 
-    @cached_property
-    def gibbs(self) -> Density:
-        """The Gibbs law nearest to the density."""
-        density = self.density
-        assert density and self.landscape
-        geometry = None if density.whole_space else density.law.geometry
-        return gibbs_density(self.landscape, density.nearest_gibbs().beta, tol=density.tol, geometry=geometry)
-
-    def grid(self, box: Array | None = None, detail: float = 1.0) -> Grid:
+    def grid(self, box: Array | None = None, detail: float = 1.0) -> Simplices:
         """A grid on which the fields look smooth. See `tessellate`."""
         density = self.density
         return tessellate(self.domain, (lambda x: density.log(x.T)) if density else None, box, detail)
@@ -93,11 +84,11 @@ class Subject:
             "log_density": logs,
             "density": lambda: np.exp(logs()),
             "current": lambda: in_space(density.current(points).T),
-            "nearest_gibbs": lambda: self.gibbs(points),
+            "nearest_gibbs": lambda: density.nearest_gibbs_density(points),
         }
 
 
-def subjects_of(solution: Solution, t: Any, count: int, density: bool, start: Any) -> list[Subject]:
+def subjects_of(solution: SolutionLike, t: Any, count: int, density: bool, start: Any) -> list[Subject]:
     """The solution at the times ``t`` or, on a finite horizon, by default at ``count`` even times."""
     horizon = solution.problem.horizon
     if horizon is None:
@@ -106,7 +97,7 @@ def subjects_of(solution: Solution, t: Any, count: int, density: bool, start: An
                 f"start={quoted(start)} is for a problem with a horizon. "
                 "Here, use solution.evolve(start, times), and plot or export those densities."
             )
-        solution.at(t)
+        _checked_time(solution, t)
         return [Subject(solution, _stationary_density(solution) if density else None)]
     if t is None:  # a start at a point has no density at time 0
         t = (
@@ -114,14 +105,20 @@ def subjects_of(solution: Solution, t: Any, count: int, density: bool, start: An
             if start is None
             else np.linspace(horizon, 0, count, endpoint=False)
         )
-    times = sorted({solution.at(number("t", time)).time for time in np.array(t, object).flat})
+    times = sorted({_checked_time(solution, number("t", time)) for time in np.array(t, object).flat})
     if not times:
         raise InputError(f"t must be a time or a list of times, not {quoted(t)}.")
     densities = solution.evolve(start, times) if density and start is not None else [None] * len(times)
     return [Subject(solution, law, time) for law, time in zip(densities, times, strict=True)]
 
 
-def _stationary_density(solution: Solution) -> Density | None:
+def _checked_time(solution: SolutionLike, t: float | None) -> float:
+    """The solution itself refuses a time at which it has no value."""
+    solution.value(np.empty((0, solution.problem.dim)), t)
+    return float(np.clip(t or 0, 0, solution.problem.horizon))
+
+
+def _stationary_density(solution: SolutionLike) -> DensityLike | None:
     """None if there is no stationary law. A failure to compute one that may exist is raised."""
     try:
         return solution.stationary_density()

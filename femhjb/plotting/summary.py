@@ -4,9 +4,8 @@ from collections.abc import Mapping
 from html import escape
 from typing import Any
 
-from femhjb.density import Density
+from femhjb.plotting.results import DensityLike, SolutionLike
 from femhjb.problems.temperature import TemperatureControl
-from femhjb.solution import Solution
 
 __all__ = [
     "density_html",
@@ -18,7 +17,7 @@ __all__ = [
 ]
 
 
-def solution_title(solution: Solution) -> str:
+def solution_title(solution: SolutionLike) -> str:
     problem, arguments = solution.problem, solution.problem.arguments()
     if isinstance(problem, TemperatureControl):
         parts = [f"f = {_text(arguments['landscape'])}", f"β ∈ {_text(arguments['temperature_range'])}"]
@@ -31,11 +30,11 @@ def solution_title(solution: Solution) -> str:
     )
 
 
-def density_title(density: Density) -> str:
+def density_title(density: DensityLike) -> str:
     return f"f = {_text(density.landscape.source)}" if density.landscape else ""
 
 
-def solution_html(solution: Solution) -> str:
+def solution_html(solution: SolutionLike) -> str:
     """A table of the problem, the accuracy and the work done."""
     arguments = {
         name: value for name, value in solution.problem.arguments().items() if value not in (None, {})
@@ -44,24 +43,24 @@ def solution_html(solution: Solution) -> str:
     return _table(f"Solution of a {kind}", arguments | _facts(solution))
 
 
-def solution_text(solution: Solution) -> str:
+def solution_text(solution: SolutionLike) -> str:
     """The problem, the accuracy and the work done, in four lines."""
     lines = "Solution of {problem!r}\n  holds {holds}\n  error {error}\n  {size}, found in {time}"
     return lines.format(problem=solution.problem, **_facts(solution))
 
 
-def density_html(density: Density) -> str:
+def density_html(density: DensityLike) -> str:
     """A table of the landscape, the place and the accuracy."""
     return _table(f"Density in {density.dim}D", _density_facts(density))
 
 
-def density_text(density: Density) -> str:
+def density_text(density: DensityLike) -> str:
     """The same, a line each."""
     lines = (f"\n  {name} {_text(value)}" for name, value in _density_facts(density).items())
     return f"Density in {density.dim}D{''.join(lines)}"
 
 
-def _density_facts(density: Density) -> dict[str, Any]:
+def _density_facts(density: DensityLike) -> dict[str, Any]:
     return {
         **({"landscape": density.landscape.source} if density.landscape else {}),
         **density.parameters,
@@ -70,7 +69,7 @@ def _density_facts(density: Density) -> dict[str, Any]:
     }
 
 
-def _facts(solution: Solution) -> dict[str, str]:
+def _facts(solution: SolutionLike) -> dict[str, str]:
     promise = "no tolerance enforced" if solution.tol is None else f"tol {solution.tol:g}"
     cells = solution.mesh.nelements
     return {
@@ -81,7 +80,7 @@ def _facts(solution: Solution) -> dict[str, str]:
     }
 
 
-def _place(result: Solution | Density) -> str:
+def _place(result: SolutionLike | DensityLike) -> str:
     if result.center is None:
         return "on the given mesh"
     return f"within {result.radius:.3g} of ({', '.join(f'{x:.4g}' for x in result.center)})"

@@ -6,14 +6,14 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.colors import Colormap
 
-from femhjb.density import Density
-from femhjb.output.grid import Grid
-from femhjb.output.panels import Chart, Curve, Map, Picture, Scale
+from femhjb.plotting.frame import Frame, frame_of
+from femhjb.plotting.picture import Chart, Curve, Map, Picture, Scale
+from femhjb.plotting.results import DensityLike
+from femhjb.plotting.simplices import Simplices
+from femhjb.plotting.subject import Subject
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
 from femhjb.support.validation import quoted, suggestion
-from femhjb.views.frame import Frame, frame_of
-from femhjb.views.subject import Subject
 
 __all__ = ["compose"]
 
@@ -36,7 +36,7 @@ class _Layer(NamedTuple):
     """A subject on a grid with its fields, and the points by which scales are set."""
 
     subject: Subject
-    grid: Grid
+    grid: Simplices
     fields: dict[str, Array]
     counted: Array
 
@@ -109,12 +109,12 @@ def _checked_cmap(cmap: Any) -> Colormap | None:
     return colormaps[cmap]
 
 
-def _slices(grid: Grid, frame: Frame, all_three: bool) -> Grid:
+def _slices(grid: Simplices, frame: Frame, all_three: bool) -> Simplices:
     axes = range(3) if all_three else [frame.normal]
-    return Grid.joined([grid.section(axis, frame.focus[axis]) for axis in axes])
+    return Simplices.joined([grid.section(axis, frame.focus[axis]) for axis in axes])
 
 
-def _layer(subject: Subject, grid: Grid, names: set[str], box: Array) -> _Layer:
+def _layer(subject: Subject, grid: Simplices, names: set[str], box: Array) -> _Layer:
     fields = {name: field.clip(-1e100, 1e100) for name, field in subject.fields(grid.points, names).items()}
     within = ((grid.points >= box[:, :1]) & (grid.points <= box[:, 1:])).all(axis=0)
     return _Layer(subject, grid, fields, np.asarray(within | ~within.any()))
@@ -168,7 +168,7 @@ def _maps(name: str, layers: list[_Layer], frame: Frame, cmap: Colormap | None) 
     ]
 
 
-def _solid(name: str, panel: Map, subject: Subject, grid: Grid, frame: Frame) -> Map:
+def _solid(name: str, panel: Map, subject: Subject, grid: Simplices, frame: Frame) -> Map:
     """Isosurfaces about the wells, on the scale of a slice. All but the innermost are cut open there."""
     shares = panel.scale.share(_layer(subject, grid, {name}, frame.box).fields[name])
     half, surfaces = frame.box.copy(), []
@@ -176,11 +176,11 @@ def _solid(name: str, panel: Map, subject: Subject, grid: Grid, frame: Frame) ->
     for share, box in zip(_ISOSURFACES[name], (frame.box, half, half), strict=True):
         surface = grid.level_set(shares, share)
         points, cells = surface.part(surface.touches(box))
-        surfaces.append(Grid(points.clip(box[:, :1], box[:, 1:]), cells))
+        surfaces.append(Simplices(points.clip(box[:, :1], box[:, 1:]), cells))
     levels = panel.scale.at(np.array(_ISOSURFACES[name]))
     return panel._replace(
         title=f"{panel.title} = {', '.join(f'{level:.2g}' for level in levels)}",
-        grid=Grid.joined(surfaces),
+        grid=Simplices.joined(surfaces),
         values=np.repeat(levels, [surface.points.shape[1] for surface in surfaces]),
         solid=True,
     )
@@ -217,7 +217,7 @@ def _charts(name: str, layers: list[_Layer], frame: Frame) -> list[Chart]:
     return charts
 
 
-def _distances(density: Density | None) -> Chart:
+def _distances(density: DensityLike | None) -> Chart:
     """TV over β, sampled most closely at its minimum. It ends where the Gibbs laws cease to exist."""
     assert density is not None
     beta, least = density.nearest_gibbs()

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from femhjb.output.figure import draw
-from femhjb.output.panels import Chart, Map, Picture
+from femhjb.plotting.figure import draw
+from femhjb.plotting.picture import Chart, Map, Picture
 from femhjb.support.errors import InputError
 
 __all__ = ["in_notebook", "require_window", "show_inline", "show_window"]

@@ -12,36 +12,36 @@ from scipy.sparse.csgraph import connected_components
 from femhjb.mesh.splitting import signed_volumes, subdivision
 from femhjb.support.arrays import Array
 
-__all__ = ["Grid"]
+__all__ = ["Simplices"]
 
 _SECTION_CELLS = 50_000
 
 
-class Grid(NamedTuple):
+class Simplices(NamedTuple):
     """``points`` (dim, n) and simplices ``cells`` (corners, m)."""
 
     points: Array
     cells: Array
 
     @staticmethod
-    def joined(grids: Sequence["Grid"]) -> "Grid":
+    def joined(grids: Sequence["Simplices"]) -> "Simplices":
         """Several grids as one, with their points in turn."""
         firsts = np.cumsum([0] + [grid.points.shape[1] for grid in grids[:-1]])
         cells = [grid.cells + first for grid, first in zip(grids, firsts, strict=True)]
-        return Grid(np.hstack([grid.points for grid in grids]), np.hstack(cells))
+        return Simplices(np.hstack([grid.points for grid in grids]), np.hstack(cells))
 
-    def part(self, chosen: Array) -> "Grid":
+    def part(self, chosen: Array) -> "Simplices":
         """The ``chosen`` cells, with no unused points."""
         cells = self.cells[:, chosen]
         used = np.bincount(cells.ravel(), minlength=self.points.shape[1]) > 0
-        return Grid(self.points[:, used], (used.cumsum() - 1)[cells])
+        return Simplices(self.points[:, used], (used.cumsum() - 1)[cells])
 
     def touches(self, box: Array) -> Array:
         """Whether the bounding box of each cell meets ``box`` (dim, 2)."""
         sides = np.concatenate([self.points >= box[:, :1], self.points <= box[:, 1:]])
         return np.asarray(sides[:, self.cells].any(axis=1).all(axis=0))
 
-    def level_set(self, values: Array, level: float, filled: bool = False) -> "Grid":
+    def level_set(self, values: Array, level: float, filled: bool = False) -> "Simplices":
         """A conforming grid where ``values`` (n,) equal ``level`` or, if ``filled``, are at most that."""
         corners, counts = len(self.cells), (values < level)[self.cells].sum(axis=0)
         edges = []
@@ -54,9 +54,9 @@ class Grid(NamedTuple):
         below, above = ends[:, first]
         share = (level - values[below]) / np.where(below == above, 1, values[above] - values[below])
         points = self.points[:, below] + share * (self.points[:, above] - self.points[:, below])
-        return Grid(points, cells.reshape(corners - 1 + filled, -1))
+        return Simplices(points, cells.reshape(corners - 1 + filled, -1))
 
-    def section(self, axis: int, place: float) -> "Grid":
+    def section(self, axis: int, place: float) -> "Simplices":
         """A slice of tetrahedra across an axis, whose triangles are subdivided if there are few."""
         cut = self.level_set(self.points[axis], place)
         areas = abs(signed_volumes(np.delete(cut.points, axis, axis=0)[:, cut.cells]))
@@ -65,7 +65,7 @@ class Grid(NamedTuple):
         order = int(np.clip(np.sqrt(_SECTION_CELLS / (1 + count)), 1, 4))
         nodes, pieces = np.unique(subdivision(2, order).reshape(-1, 3), axis=0, return_inverse=True)
         cells = np.add.outer(count * pieces.reshape(-1, 3).T, np.arange(count))
-        return Grid((nodes / order @ corners).reshape(3, -1), cells.reshape(3, -1))
+        return Simplices((nodes / order @ corners).reshape(3, -1), cells.reshape(3, -1))
 
     def local_minima(self, values: Array) -> Array:
         """Whether each point has no neighbour at which ``values`` (n,) are lower."""

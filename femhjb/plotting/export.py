@@ -5,14 +5,13 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
-from femhjb.density import Density
-from femhjb.output.grid import Grid
-from femhjb.output.vtu import write_pvd, write_vtu
-from femhjb.solution import Solution
+from femhjb.plotting.results import DensityLike, SolutionLike
+from femhjb.plotting.simplices import Simplices
+from femhjb.plotting.subject import Subject, subjects_of
+from femhjb.plotting.vtu import write_pvd, write_vtu
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
 from femhjb.support.validation import quoted
-from femhjb.views.subject import Subject, subjects_of
 
 __all__ = ["checked_path", "export_density", "export_solution"]
 
@@ -20,7 +19,7 @@ _STEPS = 21
 
 
 def export_solution(
-    solution: Solution, path: Any, *, t: Any = None, start: Any = None, density: bool = True
+    solution: SolutionLike, path: Any, *, t: Any = None, start: Any = None, density: bool = True
 ) -> Path:
     """Write the fields, wherever the solution holds, to a ``.vtu`` file or a ``.pvd`` time series.
 
@@ -44,7 +43,7 @@ def export_solution(
     return path
 
 
-def export_density(density: Density, path: Any) -> Path:
+def export_density(density: DensityLike, path: Any) -> Path:
     """Write a ``.vtu`` file of the density and its current, and of any landscape and nearest Gibbs law."""
     path = checked_path(path, (".vtu",))
     write_vtu(path, *_sampled(Subject(None, density)))
@@ -61,6 +60,6 @@ def checked_path(path: Any, suffixes: Collection[str]) -> Path:
     return Path(os.path.expanduser(path))
 
 
-def _sampled(subject: Subject) -> tuple[Grid, dict[str, Array]]:
+def _sampled(subject: Subject) -> tuple[Simplices, dict[str, Array]]:
     grid = subject.grid()
     return grid, subject.fields(grid.points, subject.names)

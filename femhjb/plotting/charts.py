@@ -5,8 +5,8 @@ from os import PathLike
 
 import numpy as np
 
-from femhjb.output.figure import write_picture
-from femhjb.output.panels import Chart, Curve, Picture, Scale
+from femhjb.plotting.figure import write_picture
+from femhjb.plotting.picture import Chart, Curve, Picture, Scale
 from femhjb.support.arrays import Array
 
 __all__ = ["write_charts"]

@@ -1,1 +1,0 @@
-"""Fields to VTU files, pictures and archives."""
