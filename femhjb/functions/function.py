@@ -55,6 +55,20 @@ class Function:
             value, gradient = self.evaluator.with_gradient(flat)
         return value.reshape(np.shape(points)[1:]), gradient.reshape(np.shape(points))
 
+    def bounds(self, low: Array, high: Array, **ranges: tuple[Any, Any]) -> tuple[Array, Array] | None:
+        """A lower and an upper bound ``(n,)`` on each box from ``low`` to ``high`` ``(dim, n)``.
+
+        ``ranges`` such as ``t=(a, b)`` hold numbers or arrays; a variable with none is free. Ends may be
+        infinite. The bounds hold where the formula is defined, up to rounding. A callable gives None.
+        """
+        if isinstance(self.evaluator, Callback):
+            return None
+        given = ranges | dict(zip(COORDINATES, zip(low, high, strict=True), strict=False))
+        ends = {name: (np.asarray(a, float), np.asarray(b, float)) for name, (a, b) in given.items()}
+        shape = np.broadcast(*(end for pair in ends.values() for end in pair)).shape
+        lower, upper = self.evaluator.bounds(dict.fromkeys(self.variables, (-np.inf, np.inf)) | ends)
+        return np.full(shape, lower), np.full(shape, upper)
+
     def switches(self, points: Array) -> Array:
         """Truth values ``(m, ...)``, one of which changes across each kink or jump of a formula in space."""
         rows = self.evaluator.switches(_flattened(points))

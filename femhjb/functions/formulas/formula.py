@@ -1,4 +1,4 @@
-"""Evaluating a formula, its exact gradient and its switches with NumPy."""
+"""Evaluating a formula, its exact gradient, its bounds and its switches with NumPy."""
 
 import functools
 import sys
@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from femhjb.functions.formulas.graph import Graph, Node, Term, ancestors
+from femhjb.functions.formulas.intervals import Bounds, enclosure, flattened
 from femhjb.functions.formulas.operations import OPERATIONS
+from femhjb.functions.formulas.squares import completed_squares
 from femhjb.functions.formulas.text import parse
 from femhjb.support.arrays import Array
 from femhjb.support.validation import COORDINATES
@@ -50,6 +52,10 @@ class Expression:
         """The side ``(m, n)`` of each kink or jump on which the points ``(dim, n)`` lie."""
         return self._switches.at(points, len(self._switches.outputs)) != 0
 
+    def bounds(self, ranges: Mapping[str, Bounds], flat: bool = False) -> Bounds:
+        """Bounds for ranges of the variables; if ``flat``, less whatever may pass between samples."""
+        return self._bounds[flat].run(ranges)[0]
+
     def margins(self) -> dict[Node, "Expression"]:
         """For each inequality in it, the difference of the sides that is positive where it holds."""
         return {
@@ -57,6 +63,11 @@ class Expression:
             for node in ancestors([self.root])
             if node.name in ("less", "less_equal")
         }
+
+    @functools.cached_property
+    def _bounds(self) -> list["_Program"]:
+        root = completed_squares(self.root)
+        return [_Program([root], rule=rule) for rule in (enclosure, flattened)]
 
     @functools.cached_property
     def _gradient(self) -> "_Program":
@@ -93,25 +104,36 @@ class Formula(Expression):
 
 
 class _Program:
-    """The operations that some terms need, in order. Each result is dropped after its last use."""
+    """The operations that some terms need, in order. Each result is dropped after its last use.
 
-    def __init__(self, outputs: Sequence[Term], chain: Callable[..., Array] = np.multiply) -> None:
+    With a ``rule``, which takes an operation's name and arguments, it works on intervals.
+    """
+
+    def __init__(
+        self,
+        outputs: Sequence[Term],
+        chain: Callable[..., Array] = np.multiply,
+        rule: Callable[..., Bounds] | None = None,
+    ) -> None:
         nodes = ancestors(outputs)
         terms = list(dict.fromkeys([*nodes, *outputs, *(a for node in nodes for a in node.arguments)]))
         slot = {term: index for index, term in enumerate(terms)}
         self.outputs = [slot[term] for term in outputs]
-        self._memory: list[Any] = [None if isinstance(term, Node) else term for term in terms]
+        self._memory: list[Any] = [
+            None if isinstance(term, Node) else (term, term) if rule else term for term in terms
+        ]
         self._inputs = [(slot[node], node.name) for node in nodes if not node.arguments]
         self._steps = []
         needed = set(self.outputs)
         for node in reversed(nodes):
             if sources := [slot[a] for a in node.arguments]:
                 evaluate = chain if node.name == "chain" else OPERATIONS[node.name].evaluate
-                self._steps.append((slot[node], evaluate, sources, set(sources) - needed))
+                step = functools.partial(rule, node.name) if rule else evaluate
+                self._steps.append((slot[node], step, sources, set(sources) - needed))
                 needed.update(sources)
         self._steps.reverse()
 
-    def run(self, values: Mapping[str, Array]) -> list[Any]:
+    def run(self, values: Mapping[str, Any]) -> list[Any]:
         memory = self._memory.copy()
         for target, name in self._inputs:
             memory[target] = values[name]
