@@ -1,5 +1,8 @@
 """Adaptive finite elements for the exploratory HJB equation."""
 
+from femhjb.support import interrupt as _interrupt  # noqa: F401
+
+# isort: split
 from femhjb import landscapes
 from femhjb.density import Density, NearestGibbs, gibbs
 from femhjb.evaluation import evaluate

@@ -1,9 +1,12 @@
 import csv
 import json
 import math
+import os
 import shlex
+import signal
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -159,3 +162,42 @@ def test_a_cold_solve_imports_nothing_heavy():
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert json.loads(done.stdout)["error"] <= 1e-4 and "skfem" in imported
     assert not imported & {"matplotlib", "pyvista", "vtkmodules", "meshio", "sympy", "dask", "scipy.stats"}
+
+
+def test_no_memory_is_one_message(run, monkeypatch):
+    monkeypatch.setattr(femhjb, "solve", lambda *_, **__: bytes(2**62))
+    status, out, err = run("solve x^2")
+    assert (status, out, err.count("\n")) == (1, "", 1) and "memory" in err
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+@pytest.mark.parametrize("word", ["mesh", "--help"])
+def test_output_that_cannot_be_written_gives_no_traceback(word, monkeypatch):
+    def run(out):
+        done = subprocess.run([sys.executable, "-m", "femhjb", word], stdout=out, stderr=subprocess.PIPE)
+        return done.returncode, done.stderr.count(b"\n")
+
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    reader, writer = os.pipe()
+    os.close(reader)
+    with open(writer, "w") as closed, open("/dev/full", "w") as full:
+        assert (run(closed), run(full)) == ((141, 0), (2, 1))
+
+
+@pytest.mark.parametrize("start", [["-m", "femhjb"], ["-mfemhjb"], ["bin/femhjb"], ["bin/other"]])
+def test_ctrl_c_during_the_imports_is_one_message_but_only_in_our_program(start, tmp_path):
+    (tmp_path / "bin").mkdir()
+    for name in ("femhjb", "other"):
+        (tmp_path / "bin" / name).write_text("from femhjb.cli import main\nmain()")
+    for folder in (tmp_path, tmp_path / "bin"):
+        (folder / "numpy.py").write_text("import signal\nsignal.raise_signal(signal.SIGINT)")
+    done = subprocess.run(
+        [sys.executable, *start, "solve", "x^2"],
+        cwd=tmp_path,
+        capture_output=True,
+        preexec_fn=partial(signal.signal, signal.SIGINT, signal.SIG_DFL) if os.name == "posix" else None,
+    )
+    if start == ["bin/other"]:
+        assert b"KeyboardInterrupt" in done.stderr
+    else:
+        assert (done.returncode, done.stderr.strip()) == (130, b"femhjb: Interrupted.")
