@@ -36,7 +36,7 @@ def candidates(landscape, barrier):
         started = time.perf_counter()
         solution = femhjb.solve(femhjb.TemperatureControl(landscape, discount=0.2, **options), tol=1e-3)
         seconds.append(time.perf_counter() - started)
-        solutions[f"hottest {top * barrier:g}, λ = {share * barrier:g}"] = solution
+        solutions[f"hottest {top * barrier:g}, exploration {share * barrier:g}"] = solution
     families = {
         "constant": [Constant(barrier * share) for share in (0.1, 0.15, 0.2, 0.3, 0.5, 1)],
         "power law": [PowerLaw(barrier * share, power) for share, power in product((2, 10), (0.5, 0.75, 1))],
@@ -85,7 +85,7 @@ def main(folder=Path("results"), cases=("1D", "2D"), calls=800, paths=1000, tria
             mean, error = curve(landscape, family[setting], size, calls, paths, 1)
             scores[case][name] = mean[calls // 2 :].mean()
             band = error[calls // 2 :].mean()
-            print(f"  {name:17}{scores[case][name]:z.4f} ± {band:.4f}   {setting}, step {size:g}")
+            print(f"  {name:17}{scores[case][name]:z.4f} +/- {band:.4f}   {setting}, step {size:g}")
             axes.plot(np.arange(1, calls + 1), mean, label=name)
             axes.fill_between(np.arange(1, calls + 1), mean - 2 * error, mean + 2 * error, alpha=0.25)
         print(f"  Best first: {', '.join(sorted(scores[case], key=scores[case].get))}.")

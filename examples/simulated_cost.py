@@ -20,7 +20,7 @@ def main(folder=Path("results"), paths=1000, starts=7, explorations=(0.03, 0.3))
     above, below = figure.subplots(2, sharex=True, height_ratios=(3, 1.3))
     rng, scores = np.random.default_rng(0), []
 
-    print("     λ       x       y     v_λ   simulated cost")
+    print("lambda       x       y   value   simulated cost")
     for number, exploration in enumerate(explorations):
         problem = femhjb.TemperatureControl(
             femhjb.landscapes.two_wells, discount=0.5, exploration=exploration
@@ -32,7 +32,7 @@ def main(folder=Path("results"), paths=1000, starts=7, explorations=(0.03, 0.3))
         errors = costs.std(axis=1, ddof=1) / np.sqrt(paths)
         scores.append((means - values) / errors)
         for (x, y), value, mean, error in zip(points, values, means, errors, strict=True):
-            print(f"{exploration:6g} {x:7.2f} {y:7.2f} {value:7.4f}   {mean:.4f} ± {error:.4f}")
+            print(f"{exploration:6g} {x:7.2f} {y:7.2f} {value:7.4f}   {mean:.4f} +/- {error:.4f}")
 
         color = f"C{number}"
         above.plot(line[:, 0], solution.value(line), color, label=f"$v_λ$, λ = {exploration:g}")

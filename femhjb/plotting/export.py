@@ -8,6 +8,7 @@ from typing import Any
 from femhjb.plotting.results import DensityLike, SolutionLike
 from femhjb.plotting.simplices import Simplices
 from femhjb.plotting.subject import Subject, subjects_of
+from femhjb.plotting.tessellation import tessellate
 from femhjb.plotting.vtu import write_pvd, write_vtu
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
@@ -32,8 +33,9 @@ def export_solution(
     path = checked_path(path, (".vtu", ".pvd"))
     series = path.suffix.lower() == ".pvd"
     subjects = subjects_of(solution, t, _STEPS if series else 1, density, start)
-    if series:
-        write_pvd(path, ((subject.t or 0.0, *_sampled(subject)) for subject in subjects))
+    if series:  # ParaView's temporal filters need one grid for all times
+        grid = tessellate(subjects[0].domain, [each.density.log for each in subjects if each.density])
+        write_pvd(path, grid, ((each.t or 0.0, each.fields(grid.points, each.names)) for each in subjects))
     elif len(subjects) == 1:
         write_vtu(path, *_sampled(subjects[0]))
     else:

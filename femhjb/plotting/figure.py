@@ -6,7 +6,7 @@ from os import PathLike
 from typing import Any
 
 import numpy as np
-from matplotlib import colormaps
+from matplotlib import colormaps, rc_context
 from matplotlib.axes import Axes
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.colors import LogNorm, Normalize
@@ -32,7 +32,7 @@ _LIGHT = np.array([0.25, -0.7, 0.67])
 def write_picture(path: PathLike[str], picture: Picture) -> None:
     """Write a file in the format that its suffix names."""
     figure = draw(picture)
-    with replacing(path) as draft:
+    with replacing(path) as draft, rc_context({"svg.image_inline": True}):  # no files beside the draft
         figure.savefig(draft)
 
 

@@ -47,8 +47,7 @@ class Subject:
 
     def grid(self, box: Array | None = None, detail: float = 1.0) -> Simplices:
         """A grid on which the fields look smooth. See `tessellate`."""
-        density = self.density
-        return tessellate(self.domain, (lambda x: density.log(x.T)) if density else None, box, detail)
+        return tessellate(self.domain, [self.density.log] if self.density else [], box, detail)
 
     @property
     def names(self) -> list[str]:

@@ -1,6 +1,6 @@
 """Cutting a high-order mesh into simplices so small that linear interpolation looks smooth."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -40,14 +40,14 @@ class ClippedMesh(NamedTuple):
 
 def tessellate(
     domain: ClippedMesh,
-    log_density: Callable[[Array], Array] | None = None,
+    log_densities: Sequence[Callable[[Array], Array]] = (),
     box: Array | None = None,
     detail: float = 1.0,
 ) -> Simplices:
     """A grid of the domain, or of enough of it to cover a ``box`` (dim, 2).
 
-    It has the nodes of the mesh, more where the cells are large, and more again under the peaks of a
-    density whose logarithm at points ``(dim, n)`` is given. ``detail`` scales the added resolution.
+    It has the nodes of the mesh, more where the cells are large, and more again under the peaks of the
+    densities whose logarithms at points ``(n, dim)`` are given. ``detail`` scales the added resolution.
     """
     mesh, dim, degree = domain.mesh, domain.mesh.dim(), max(domain.degree, 3)
     extent = np.ptp(mesh.p, axis=1) if domain.radius is None else np.full(dim, 2 * domain.radius)
@@ -56,8 +56,9 @@ def tessellate(
     for _ in range(_MOST_ROUNDS):
         geometry = Geometry(mesh := _wanted(mesh, domain, box))
         coarse = geometry.radii > 0.75 * width
-        if not coarse.any() and log_density is not None:
-            errors = _interpolation_errors(Space(geometry, 2), domain, log_density)
+        if not coarse.any() and log_densities:
+            quadratic = Space(geometry, 2)
+            errors = np.max([_interpolation_errors(quadratic, domain, log) for log in log_densities], axis=0)
             coarse = errors * (detail / degree) ** 2 > _DENSITY_ERROR[dim]
         if not coarse.any() or mesh.nvertices * degree**dim > _MOST_POINTS:
             break
@@ -93,7 +94,7 @@ def _interpolation_errors(
     nodes = quadratic.nodes
     if domain.center is not None:  # only the peaks within the ball count
         nodes = domain.center[:, None] + (nodes - domain.center[:, None]) / domain.reach(nodes).clip(1)
-    logs = log_density(nodes)
+    logs = log_density(nodes.T)
     logs = (logs - logs.max(initial=-1e100)).clip(-1e9)[quadratic.dofs]
     element = quadratic.element
     bending = abs(logs - element.indices / 2 @ logs[: element.dim + 1]).max(axis=0)

@@ -22,13 +22,13 @@ def write_vtu(path: Path, grid: Simplices, arrays: Mapping[str, Array]) -> None:
         meshio_mesh(*grid, **finite).write(draft, "vtu", compression=None, header_type="UInt64")
 
 
-def write_pvd(path: Path, series: Iterable[tuple[float, Simplices, Mapping[str, Array]]]) -> None:
+def write_pvd(path: Path, grid: Simplices, series: Iterable[tuple[float, Mapping[str, Array]]]) -> None:
     """Write an index, and each time's VTU file in a folder beside it. None changes until all are written."""
     root = ElementTree.Element("VTKFile", type="Collection", version="0.1")
     collection = ElementTree.SubElement(root, "Collection")
     with ExitStack() as drafts:
         index = drafts.enter_context(replacing(path))
-        for step, (time, grid, arrays) in enumerate(series):
+        for step, (time, arrays) in enumerate(series):
             name = f"{path.stem}_steps/{step:04}.vtu"
             write_vtu(drafts.enter_context(replacing(path.parent / name)), grid, arrays)
             ElementTree.SubElement(collection, "DataSet", timestep=str(float(time)), part="0", file=name)

@@ -62,10 +62,10 @@ def test_the_rim_has_no_folds_and_no_cracks(dim):
 
 def test_a_peak_between_the_nodes_is_resolved():
     def log_density(x):
-        return -((x - 0.3137) ** 2).sum(axis=0) / (2 * 1e-3**2)
+        return -((x - 0.3137) ** 2).sum(axis=1) / (2 * 1e-3**2)
 
-    grid = tessellate(ClippedMesh(as_mesh(CUBES[2]), 4, None, None), log_density)
-    mass = measures(grid) @ np.exp(log_density(grid.points))[grid.cells].mean(axis=0)
+    grid = tessellate(ClippedMesh(as_mesh(CUBES[2]), 4, None, None), [log_density])
+    mass = measures(grid) @ np.exp(log_density(grid.points.T))[grid.cells].mean(axis=0)
     assert mass == pytest.approx(2 * np.pi * 1e-3**2, rel=1e-2)
 
 
@@ -103,12 +103,12 @@ def test_a_series_that_fails_leaves_the_old_one_whole(tmp_path):
         return {path: path.read_bytes() for path in tmp_path.rglob("*") if path.is_file()}
 
     def broken():
-        yield 0.0, cube(2), {}
+        yield 0.0, {}
         raise KeyboardInterrupt
 
-    write_pvd(tmp_path / "run.pvd", [(0.0, cube(1), {}), (1.0, cube(1), {})])
+    write_pvd(tmp_path / "run.pvd", cube(1), [(0.0, {}), (1.0, {})])
     before = files()
     with pytest.raises(KeyboardInterrupt):
-        write_pvd(tmp_path / "run.pvd", broken())
+        write_pvd(tmp_path / "run.pvd", cube(2), broken())
     assert len(before) == 3
     assert files() == before

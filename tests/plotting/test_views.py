@@ -174,6 +174,12 @@ def test_a_file_has_the_resolution_that_matplotlib_is_set_to(wells, tmp_path):
     assert width(200) == pytest.approx(2 * width(100), abs=1)
 
 
+def test_an_svg_holds_its_images_whatever_matplotlib_is_set_to(bowl, tmp_path):
+    with matplotlib.rc_context({"svg.image_inline": False}):
+        text = bowl.plot(tmp_path / "run.svg", panels="value").read_text(encoding="utf-8")
+    assert text.count("<image") == text.count("data:image/png") > 0
+
+
 def test_the_frame_leaves_out_the_steep_rim(wells):
     (chart,) = panels_of(wells, "landscape")
     assert -2.2 < chart.x.low < -1.3
@@ -193,9 +199,11 @@ def test_the_frame_holds_a_barrier_that_the_mass_never_nears(density):
 
 def test_a_density_evolves_through_a_series(regulator, tmp_path):
     reader = pyvista.get_reader(regulator.export(tmp_path / "run.pvd", start=0.2, t=[0.1, 0.2]))
+    first = reader.read()[0]
     for t in reader.time_values:
         reader.set_active_time_value(t)
         grid, variance = reader.read()[0], t * (2 - t) / 2  # a Brownian bridge to 0 at time 2
+        assert np.array_equal(grid.points, first.points) and np.array_equal(grid.cells, first.cells)
         bridge = np.exp(-((grid.points[:, 0] - 0.1 * (2 - t)) ** 2) / (2 * variance))
         assert grid["density"] == pytest.approx(bridge / np.sqrt(2 * np.pi * variance), abs=3e-3)
 
