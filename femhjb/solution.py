@@ -35,6 +35,7 @@ from femhjb.problems.fixed_policy import temperature_control
 from femhjb.problems.policies import Policy
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
+from femhjb.support.errstate import default_errstate_in_methods
 from femhjb.support.points import as_points, as_result
 from femhjb.support.validation import number
 
@@ -54,6 +55,7 @@ def tolerance(asked: float | None, default: float) -> float:
     return tol
 
 
+@default_errstate_in_methods
 class Solution:
     """A value function with its optimal policy.
 

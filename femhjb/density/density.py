@@ -18,6 +18,7 @@ from femhjb.plotting.plot import plot_density
 from femhjb.plotting.summary import density_html, density_text
 from femhjb.support.arrays import Array
 from femhjb.support.errors import ConvergenceError, InputError
+from femhjb.support.errstate import default_errstate_in_methods
 from femhjb.support.points import as_points, as_result
 from femhjb.support.threads import own_threads
 from femhjb.support.validation import number, quoted
@@ -28,6 +29,7 @@ __all__ = ["Density"]
 _DISTANCES = 0.08  # of the tolerance: what integrating a distance may add to the error
 
 
+@default_errstate_in_methods
 class Density:
     """A probability density p: never negative, with integral 1, and 0 past its mesh.
 

@@ -15,6 +15,7 @@ from femhjb.mesh.generation import add_shells, subdivided_ball
 from femhjb.mesh.geometry import Geometry
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
+from femhjb.support.errstate import default_errstate
 from femhjb.support.validation import number
 from femhjb.survey import Survey
 from femhjb.survey import survey as make_survey
@@ -41,6 +42,7 @@ class GibbsLaw:
         return np.zeros(points.shape)
 
 
+@default_errstate()
 def gibbs(
     landscape: Any,
     beta: float,

@@ -9,6 +9,7 @@ from femhjb.problems.controls.hamiltonian import Coefficients, ControlHamiltonia
 from femhjb.problems.controls.sets import Actions, ControlSet, control_names, control_set
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
+from femhjb.support.errstate import default_errstate
 from femhjb.support.validation import mapped, named_parameters, number, quoted, replaced
 
 __all__ = ["Actions", "ControlProblem"]
@@ -51,6 +52,7 @@ class ControlProblem:
     _parameters: dict[str, float]
     _given_discount: float | None
 
+    @default_errstate()
     def __init__(
         self,
         drift: Any,

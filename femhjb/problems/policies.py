@@ -9,6 +9,7 @@ import numpy as np
 
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
+from femhjb.support.errstate import default_errstate
 
 __all__ = ["Moments", "PointMass", "Policy", "weighted_moments"]
 
@@ -73,6 +74,7 @@ class Policy(ABC):
         """The entropy ``(n,)``: against Lebesgue measure, and for ``Actions`` against counting measure."""
         return self._public(self._moments.entropy, components=0)
 
+    @default_errstate()
     def pdf(self, u: Any) -> Array:
         """The density at ``u``; for ``Actions``, the probability. A point mass gives inf at its point.
 
@@ -95,6 +97,7 @@ class Policy(ABC):
             ) from None
         return self.density(control).reshape(shape)[()]
 
+    @default_errstate()
     def sample(self, rng: Any = None, size: int | tuple[int, ...] | None = None) -> Array:
         """One control for each point, shaped as ``mean``, with ``size`` as leading axes if given.
 
@@ -125,6 +128,7 @@ class Policy(ABC):
         return f"Policy(mean={mean}, variance={variance})"
 
     @cached_property
+    @default_errstate()
     def _moments(self) -> Moments:
         return self.moments()
 

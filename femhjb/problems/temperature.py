@@ -16,6 +16,7 @@ from femhjb.problems.base import Response
 from femhjb.problems.controls.exponential import exponential_policy, soft_minimum
 from femhjb.problems.policies import Policy
 from femhjb.support.arrays import Array, Selection
+from femhjb.support.errstate import default_errstate
 from femhjb.support.validation import interval, named_parameters, number, replaced
 
 __all__ = ["TemperatureControl"]
@@ -51,6 +52,7 @@ class TemperatureControl:
     terminal = None
     exit_value = None
 
+    @default_errstate()
     def __init__(
         self,
         landscape: Any,

@@ -12,6 +12,7 @@ from femhjb.problems.fixed_policy import temperature_control
 from femhjb.solution import Solution
 from femhjb.support.arrays import Array
 from femhjb.support.errors import ConvergenceError, InputError
+from femhjb.support.errstate import default_errstate
 from femhjb.support.validation import COORDINATES, described, integer, number, quoted
 
 __all__ = ["Annealing", "Constant", "PowerLaw", "ReplicaExchange", "anneal"]
@@ -86,6 +87,7 @@ class Annealing:
         )
 
 
+@default_errstate()
 def anneal(
     landscape: Any,
     start: Any,

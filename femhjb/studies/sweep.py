@@ -18,6 +18,7 @@ from femhjb.studies.fingerprint import fingerprint
 from femhjb.studies.store import Store
 from femhjb.studies.workers import run_here, run_on_cluster
 from femhjb.support.errors import ConvergenceError, InputError
+from femhjb.support.errstate import default_errstate
 from femhjb.support.progress import status_line
 from femhjb.support.validation import number, quoted, replaced
 
@@ -28,6 +29,7 @@ _MOST_ROWS = 100_000
 Row = dict[str, Any]
 
 
+@default_errstate()
 def sweep(
     problem: Problem,
     *,
@@ -53,11 +55,11 @@ def sweep(
         results are ``nearest_beta``, ``nearest_tv``, ``mean_landscape`` and ``error``; for a problem with
         no landscape, ``value`` at the centre of the domain and ``error``.
     """
-    if not hasattr(problem, "hamiltonian"):
-        raise InputError(f"sweep takes a TemperatureControl or a ControlProblem, not {quoted(problem)}.")
+    if isinstance(problem, type) or not hasattr(problem, "hamiltonian"):
+        raise InputError(f"sweep takes a problem, such as TemperatureControl('x**2'), not {quoted(problem)}.")
     if measure is not None and not callable(measure):
         raise InputError(f"measure must be a function of a solution, not {quoted(measure)}.")
-    if client is not None and not hasattr(client, "scheduler_info"):
+    if client is not None and (isinstance(client, type) or not hasattr(client, "scheduler_info")):
         raise InputError(f"client must be a Dask client (distributed.Client), not {quoted(client)}.")
     names = inspect.signature(solve).parameters.keys() - problem.parameters.keys()
     options = _checked({name: parameters.pop(name) for name in sorted(names & parameters.keys())})

@@ -15,9 +15,13 @@ from functools import cache
 
 from threadpoolctl import ThreadpoolController
 
+from femhjb.support.errstate import default_errstate
+from femhjb.support.memory import available_memory
+
 __all__ = ["in_parts", "own_threads"]
 
 _MOST_THREADS = 8  # more would only queue for the interpreter
+_BYTES_PER_THREAD = 2**29  # a stack, a heap and BLAS's buffer take 200 MB of addresses; BLAS aborts without
 
 
 class _Loan:
@@ -38,16 +42,28 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+def _allowed_threads() -> int:
+    """As many as BLAS has and memory holds. Apple's Accelerate cannot be asked, but obeys the environment."""
+    counts = [blas.num_threads for blas in _blas().lib_controllers]
+    limits = (os.environ.get(name, "") for name in ("VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS"))
+    count = min(counts or [os.cpu_count() or 1, *map(int, filter(str.isdecimal, limits))])
+    return min(count, 1 + available_memory() // _BYTES_PER_THREAD) if count > 1 else 1
+
+
 @contextmanager
 def own_threads() -> Iterator[None]:
-    """Take over the threads of BLAS, until the last of the blocks that overlap this one has ended."""
+    """Take over the threads of BLAS, until the last of the blocks that overlap this one has ended.
+
+    The block also runs under `default_errstate`.
+    """
     with _Loan.lock:
         if not _Loan.borrowers:
-            _Loan.threads = min((blas.num_threads for blas in _blas().lib_controllers), default=1)
+            _Loan.threads = _allowed_threads()
             _Loan.restore.enter_context(_blas().limit(limits=1))
         _Loan.borrowers += 1
     try:
-        yield
+        with default_errstate():
+            yield
     finally:
         with _Loan.lock:
             _Loan.borrowers -= 1
