@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 from skfem import Mesh
 
-from femhjb.adaptive.first_mesh import Terrain, fit_to_kinks
+from femhjb.adaptive.first_mesh import Terrain
 from femhjb.adaptive.level import Level, Setting
 from femhjb.adaptive.limits import allowed_unknowns
 from femhjb.adaptive.loop import Outcome, refine
 from femhjb.adaptive.scouting import layers_for
 from femhjb.adaptive.value import assess_value
 from femhjb.adaptive.whole_space import solve_whole_space
+from femhjb.domain.fitting import fit_to_data
 from femhjb.mesh.files import as_mesh
 from femhjb.mesh.generation import subdivided_ball
 from femhjb.mesh.geometry import Geometry
@@ -77,7 +78,7 @@ def solve(
     terrain = ball = None
     if mesh is not None:
         mesh = _domain(problem, mesh, radius, center)
-        mesh = fit_to_kinks(mesh, problem) if adapt else mesh
+        mesh = fit_to_data(mesh, problem, tol) if adapt else mesh
     elif problem.exit_value is not None:
         raise InputError("exit_value is paid at the boundary of a domain. Give that domain as mesh=...")
     else:

@@ -11,6 +11,7 @@ LAYERS = [
     {"mesh", "functions", "landscapes"},
     {"fem", "survey"},
     {"problems"},
+    {"domain"},
     {"plotting"},
     {"hjb", "diffusion", "paths"},
     {"adaptive"},

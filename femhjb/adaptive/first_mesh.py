@@ -1,39 +1,37 @@
 """The first ball and the first mesh, from what can be known before solving."""
 
 import math
-from functools import cache, partial
+from functools import cache
 
 import numpy as np
 from scipy.spatial import KDTree
 from skfem import Mesh
 
 from femhjb.adaptive.level import Ball
-from femhjb.functions.function import Function
+from femhjb.domain.fitting import fit_to_data
 from femhjb.mesh.generation import onion, shell_factors, subdivided_ball
 from femhjb.mesh.geometry import Geometry
-from femhjb.mesh.refinement import bisect, fit_to_surface
+from femhjb.mesh.refinement import bisect
 from femhjb.problems.base import Problem
 from femhjb.problems.fixed_policy import temperature_control
-from femhjb.problems.kinks import kink_sides
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
 from femhjb.survey import Survey, survey
 
-__all__ = ["Terrain", "fit_to_kinks"]
+__all__ = ["Terrain"]
 
 _FEW_WELLS = 16  # this many are kept in the ball however high they lie; others only if they hold mass
 _CORE = {1: 1.15, 2: 1.08, 3: 1.03}  # the reach of the even layers, in radii of the ball
 # How far the first mesh reaches at most. In 3D a shell costs as much as the ball.
 _OUTER = {1: 3, 2: 3, 3: 1.75}
 _DEFAULT_RADIUS = 2.0
-_MOST_KINKS = 40
 
 
 class Terrain:
     """What a problem on the whole space looks like from afar. ``survey`` is None if it has no landscape."""
 
     def __init__(self, problem: Problem, tol: float) -> None:
-        self.problem, self.rarity = problem, math.log(1 / tol) + problem.dim
+        self.problem, self.tol, self.rarity = problem, tol, math.log(1 / tol) + problem.dim
         self.survey: Survey | None = None
         if thermal := temperature_control(problem):
             self.coldest, self.hottest = thermal.temperature_range
@@ -80,7 +78,7 @@ class Terrain:
         if found is None:
             # Up to a horizon, nothing need hold the process back from the boundary.
             reach = min(2.2, _OUTER[dim]) * (1 if self.problem.horizon is None else 1.45)
-            return fit_to_kinks(reaching(reach * ball.radius), self.problem, rigid=False)
+            return fit_to_data(reaching(reach * ball.radius), self.problem, self.tol, rigid=False)
         kept = self._lowest | (found.depths <= found.minimum + self.hottest * self.rarity)
         wells, widths = found.wells[:, kept], self._widths[kept]
         farthest = (np.linalg.norm(wells - ball.center[:, None], axis=0) + widths).max()
@@ -97,7 +95,7 @@ class Terrain:
                 > np.maximum(max(2, dim) * widths[nearest], 0.9 * gaps).min(axis=1) + 1e-9 * outer
             )
             if not coarse.any():
-                return fit_to_kinks(mesh, self.problem, rigid=False)
+                return fit_to_data(mesh, self.problem, self.tol, rigid=False)
             mesh, _ = bisect(mesh, coarse)
 
 
@@ -105,28 +103,3 @@ class Terrain:
 def _roundness(dim: int, layers: int) -> float:
     """The radius of the largest true ball within a meshed one of radius 1."""
     return Geometry(subdivided_ball(np.zeros(dim), 1, layers)).inradius(np.zeros(dim))
-
-
-def fit_to_kinks(mesh: Mesh, problem: Problem, rigid: bool = True) -> Mesh:
-    """Put facets where functions have flat kinks or jumps, so that the cells on either side are smooth.
-
-    A boundary that is not ``rigid`` may move a little, which spares the cells there from becoming slivers.
-    """
-
-    def side(function: Function, row: int, points: Array) -> Array:
-        return function.switches(points)[row]
-
-    kinks = [
-        partial(side, f, row) for f in problem.functions for row in range(len(f.switches(mesh.p[:, :1])))
-    ]
-    for kink in kinks[:_MOST_KINKS]:
-        fitted = fit_to_surface(mesh, kink, 0.2 if len(kinks) == 1 else 0.0, rigid)
-        # Beside a chord of a curved kink lies a sliver that no quadrature point, so no estimate, would see.
-        corners = fitted.p[:, fitted.t]
-        middles = (corners + np.roll(corners, 1, axis=1)) / 2
-        sides = kink(middles + 1e-4 * (corners.mean(axis=1, keepdims=True) - middles))
-        mesh = fitted if (sides == kink(corners.mean(axis=1))).all() else mesh
-    unseen = kink_sides(problem, mesh.p)
-    for test in unseen:
-        mesh = fit_to_surface(mesh, test, 0.2 if len(kinks + unseen) == 1 else 0.0, rigid)
-    return mesh

@@ -13,9 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.polynomial import chebyshev
 
-from femhjb.problems.base import Problem
-from femhjb.problems.controls.sets import control_names, typical_control
-from femhjb.problems.fixed_policy import controls_of, model_of
+from femhjb.functions.function import Function
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
 
@@ -32,26 +30,25 @@ _CROWD = 8192  # more rough intervals than this show noise, not kinks
 _FAINT = 1e5  # times the noise; a smooth function's misfit is through this band in two splits
 _LINGER = 5  # splits
 _MOST_PLANES = 12  # across one line
+_MOST_SWITCHES = 40
 _ASKEW = np.array([[0, 0.031, 0.019], [0.023, 0, 0.041], [0.013, 0.029, 0], [0.0071, 0.0113, 0.0053]])
 
 
-def kink_sides(problem: Problem, vertices: Array) -> list[Field]:
+def kink_sides(function: Function, vertices: Array, **others: Any) -> list[Field]:
     """Tests of points ``(dim, ...)`` that change at kinks, to which a mesh is to be fitted in turn.
 
-    They cover what the ``switches`` of formulas do not show among these ``vertices`` ``(dim, n)``: in 1D
-    every kink, and otherwise the flat kinks of callables.
+    They are a formula's ``switches``, and what those do not show among the ``vertices`` ``(dim, n)``: in 1D
+    every kink, and otherwise the flat kinks of a callable. ``others`` fixes the time and the controls.
     """
-    controls = controls_of(model_of(problem))
-    others: dict[str, Any] = dict(zip(control_names(controls), typical_control(controls), strict=True), t=0.0)
-    sides: list[Field] = []
-    for function in problem.functions:
-        hidden, field = callable(function.source), partial(function, **others)
-        with suppress(InputError):  # a callable need not be defined outside the mesh
-            if problem.dim > 1 and hidden:
-                sides += [partial(_above, plane) for plane in _planes(field, vertices)]
-            elif problem.dim == 1 and (hidden or len(function.switches(vertices[:, :1]))):
-                places = find_kinks(partial(_along, field, np.zeros(1), np.ones(1)), np.unique(vertices))
-                sides += [partial(_digit, places, bit) for bit in reversed(range(len(places).bit_length()))]
+    rows = range(min(len(function.switches(vertices[:, :1])), _MOST_SWITCHES))
+    sides: list[Field] = [partial(_switch, function, row) for row in rows]
+    hidden, field = callable(function.source), partial(function, **others)
+    with suppress(InputError):  # a callable need not be defined outside the mesh
+        if len(vertices) > 1 and hidden:
+            sides += [partial(_above, plane) for plane in _planes(field, vertices)]
+        elif len(vertices) == 1 and (hidden or sides):
+            places = find_kinks(partial(_along, field, np.zeros(1), np.ones(1)), np.unique(vertices))
+            sides += [partial(_digit, places, bit) for bit in reversed(range(len(places).bit_length()))]
     return sides
 
 
@@ -101,6 +98,10 @@ def _planes(field: Field, vertices: Array) -> list[tuple[Array, Array]]:
 
 def _along(field: Field, origin: Array, direction: Array, distances: Array) -> Array:
     return field(np.moveaxis(origin + distances[..., None] * direction, -1, 0))
+
+
+def _switch(function: Function, row: int, points: Array) -> Array:
+    return function.switches(points)[row]
 
 
 def _above(plane: tuple[Array, Array], points: Array) -> Array:

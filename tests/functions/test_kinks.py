@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose
 from skfem import MeshLine
 
 from femhjb import ControlProblem, TemperatureControl, solve
-from femhjb.mesh.refinement import fit_to_surface
+from femhjb.domain.fitting import fit_to_data
 from femhjb.problems.kinks import find_kinks, kink_sides
 
 EDGES = np.linspace(-2, 2, 9)
@@ -41,9 +41,7 @@ def test_kinks_are_found_in_any_unit(function, places, accuracy, length, centre)
     ],
 )
 def test_the_mesh_gets_a_vertex_at_every_kink(problem, places):
-    mesh = MeshLine(EDGES)
-    for side in kink_sides(problem, mesh.p):
-        mesh = fit_to_surface(mesh, side, snap=0.0)
+    mesh = fit_to_data(MeshLine(EDGES), problem, 1e-4, cells=np.arange(8))
     assert_allclose(np.sort(mesh.p[0]), np.union1d(EDGES, places), rtol=0, atol=1e-10)
 
 
@@ -59,7 +57,7 @@ def test_the_mesh_gets_a_vertex_at_every_kink(problem, places):
 )
 def test_flat_kinks_are_found_once_and_curved_ones_left(dim, function, margins):
     points = np.random.default_rng(0).uniform(-2, 2, (dim, 5000))
-    sides = kink_sides(TemperatureControl(function, dim=dim), points)
+    sides = kink_sides(TemperatureControl(function, dim=dim).landscape, points)
     assert len(sides) == len(margins)
     for margin in margins:
         assert any(len(set(side(points) ^ (margin(points) > 0))) == 1 for side in sides)

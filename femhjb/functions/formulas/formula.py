@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from femhjb.functions.formulas.graph import Graph, Node, Term, ancestors
-from femhjb.functions.formulas.intervals import Bounds, enclosure, flattened
+from femhjb.functions.formulas.intervals import Bounds, enclosure, flattened, may_be_sharp
 from femhjb.functions.formulas.operations import OPERATIONS
 from femhjb.functions.formulas.squares import completed_squares
 from femhjb.functions.formulas.text import parse
@@ -52,9 +52,22 @@ class Expression:
         """The side ``(m, n)`` of each kink or jump on which the points ``(dim, n)`` lie."""
         return self._switches.at(points, len(self._switches.outputs)) != 0
 
-    def bounds(self, ranges: Mapping[str, Bounds], flat: bool = False) -> Bounds:
-        """Bounds for ranges of the variables; if ``flat``, less whatever may pass between samples."""
-        return self._bounds[flat].run(ranges)[0]
+    def bounds(self, ranges: Mapping[str, Bounds]) -> Bounds:
+        """Bounds on the value for ranges of the variables."""
+        return self._bounds[0].run(ranges)[0]
+
+    @np.errstate(all="ignore")
+    def blind_bounds(self, ranges: Mapping[str, Bounds]) -> tuple[Array, Array]:
+        """The lower bound, and how much of the range between the bounds may pass between a few samples."""
+        lower, upper = self.bounds(ranges)
+        low, high = self._bounds[1].run(ranges)[0] if self.sharp_variables else (lower, upper)
+        return lower, np.fmax(np.fmax(upper - high, low - lower), 0.0)
+
+    @functools.cached_property
+    def sharp_variables(self) -> frozenset[str]:
+        """The variables in which it is no polynomial."""
+        sharp = [node for node in ancestors([self.root]) if may_be_sharp(node)]
+        return frozenset(node.name for node in ancestors(sharp) if not node.arguments)
 
     def margins(self) -> dict[Node, "Expression"]:
         """For each inequality in it, the difference of the sides that is positive where it holds."""

@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from femhjb.functions.formulas.graph import Node
 from femhjb.functions.formulas.operations import OPERATIONS
 
-__all__ = ["Bounds", "enclosure", "flattened"]
+__all__ = ["Bounds", "enclosure", "flattened", "may_be_sharp"]
 
 Bounds = tuple[Any, Any]
 """The lower and the upper ends: arrays or numbers."""
@@ -29,10 +30,15 @@ def enclosure(name: str, *arguments: Bounds) -> Bounds:
 def flattened(name: str, *arguments: Bounds) -> Bounds:
     """The `enclosure`, shrunk to its middle wherever the operation may do something that samples miss."""
     low, high = enclosure(name, *arguments)
-    if name not in _SHARP:
+    if name not in _SHARP or not np.any(sharp := _SHARP[name](*arguments)):
         return low, high
-    sharp, middle = _SHARP[name](*arguments), low.clip(-1e300, 1e300) / 2 + high.clip(-1e300, 1e300) / 2
+    middle = low.clip(-1e300, 1e300) / 2 + high.clip(-1e300, 1e300) / 2
     return np.where(sharp, middle, low), np.where(sharp, middle, high)
+
+
+def may_be_sharp(node: Node) -> bool:
+    """Whether `flattened` can differ from the `enclosure`."""
+    return node.name in _SHARP and (node.name != "divide" or isinstance(node.arguments[1], Node))
 
 
 def _rising(name: str, start: float = -np.inf, end: float = np.inf) -> Callable[..., Bounds]:

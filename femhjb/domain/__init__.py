@@ -1,0 +1,1 @@
+"""Where a problem is solved, and the meshes that cover it."""
