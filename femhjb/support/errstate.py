@@ -16,7 +16,8 @@ _Class = TypeVar("_Class", bound=type)
 def default_errstate() -> Iterator[None]:
     """NumPy's default handling of floating-point errors, except that what is being ignored stays so."""
     modes: dict[str, Any] = {kind: "warn" for kind, mode in np.geterr().items() if mode != "ignore"}
-    with np.errstate(**dict(modes, under="ignore")):
+    modes["under"] = "ignore"
+    with np.errstate(**modes):
         yield
 
 
