@@ -1,16 +1,17 @@
 """Running independent jobs on this machine's cores or on a Dask cluster."""
 
 import contextlib
+import logging
 import os
 import signal
 import sys
 import threading
 import time
-from collections import deque
 from collections.abc import Callable, Mapping
 from functools import partial
 from importlib.machinery import ModuleSpec
-from typing import Any, ClassVar, Self
+from queue import Empty, SimpleQueue
+from typing import Any
 
 import psutil
 from threadpoolctl import threadpool_limits
@@ -26,9 +27,13 @@ Deliver = Callable[[int, Any], None]
 _WORTHWHILE = 1.0  # seconds of waiting work that repay the start of one more process
 _REST = 20.0  # seconds for which an idle process waits for the next sweep
 _ATTEMPTS = 2
+_POLL = 0.02  # seconds
 _ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
 )
+_idle: list[
+    tuple[Any, dict[str, Any], float]
+] = []  # executors, their `_inherited` state, and when they expire
 
 
 def run_on_cluster(jobs: Jobs, deliver: Deliver, client: Any) -> None:
@@ -65,152 +70,110 @@ def run_here(jobs: Jobs, deliver: Deliver) -> None:
     """
     import loky
 
-    crew, cores = _Crew(jobs, deliver), min(loky.cpu_count(), len(jobs))
-    helpers = [threading.Thread(target=crew.assist, args=(rank,)) for rank in range(1, cores)]
-    with threadpool_limits(1 if helpers else None):
+    if not jobs:
+        return
+    queue, cores = _Queue(jobs, deliver), min(loky.cpu_count(), len(jobs))
+    threads = [threading.Thread(target=_feed_worker, args=(queue, rank)) for rank in range(1, cores)]
+    with threadpool_limits(1 if threads else None):
         try:
-            for helper in helpers:
-                helper.start()
-            crew.lead()
+            with contextlib.suppress(RuntimeError):  # the system has no thread to give
+                for thread in threads:
+                    thread.start()
+            while (number := queue.waiting.get()) is not None and not queue.fault:
+                queue.finish(number, jobs[number]())
         finally:
-            crew.dismiss()
-            for helper in filter(threading.Thread.is_alive, helpers):
-                helper.join()
+            queue.closed.set()
+            for thread in filter(threading.Thread.is_alive, threads):
+                thread.join()
+    if queue.fault:
+        raise queue.fault
 
 
-class _Crew:
-    """A queue of jobs that the calling thread shares with threads that each drive one process."""
+class _Queue:
+    """The numbers of the jobs that nobody has taken, followed by None once there is nothing to wait for."""
 
     def __init__(self, jobs: Jobs, deliver: Deliver) -> None:
-        self._jobs, self._deliver = jobs, deliver
-        self._waiting, self._away = deque(jobs), 0
-        self._change, self._over = threading.Condition(), threading.Event()
-        self._fault: Exception | None = None
+        self.jobs, self._deliver, self._unfinished = jobs, deliver, len(jobs)
+        self._lock, self.closed = threading.Lock(), threading.Event()
+        self.fault: Exception | None = None
+        self.waiting: SimpleQueue[int | None] = SimpleQueue()
+        for number in jobs:
+            self.waiting.put(number)
 
-    def lead(self) -> None:
-        while True:
-            with self._change:
-                self._change.wait_for(lambda: self._waiting or not self._away or self._fault)
-                if self._fault:
-                    raise self._fault
-                if not self._waiting:
-                    return
-                number = self._waiting.popleft()
-            outcome = self._jobs[number]()
-            with self._change:
+    def finish(self, number: int, outcome: Any) -> None:
+        with self._lock:
+            try:
                 self._deliver(number, outcome)
-
-    def dismiss(self) -> None:
-        self._over.set()
-
-    def assist(self, rank: int) -> None:
-        """Join in as that helper, counted from 1, once the jobs that wait seem to be worth it."""
-        started, backlog, process = time.monotonic(), -1.0, _Process.woken()
-        while not process and backlog < rank * _WORTHWHILE:
-            if self._over.wait(_WORTHWHILE / 20):
-                return
-            waiting = len(self._waiting)
-            backlog = (time.monotonic() - started) * waiting / max(len(self._jobs) - waiting, 1)
-        # If no process starts, or a job or its result cannot be sent, the rest is left to the caller.
-        with contextlib.suppress(Exception), process or _Process() as process:
-            # This imports what the jobs need, while the caller is still free to take them all.
-            process.call(partial(callable, next(iter(self._jobs.values()))), self._over)
-            while (number := self._claim()) is not None:
-                self._delegate(number, process)
-
-    def _claim(self) -> int | None:
-        with self._change:
-            if self._over.is_set() or not self._waiting:
-                return None
-            self._away += 1
-            return self._waiting.popleft()
-
-    def _delegate(self, number: int, process: "_Process") -> None:
-        outcome = unfinished = object()
-        try:
-            outcome = process.call(self._jobs[number], self._over)
-        except ChildProcessError as error:
-            outcome = error
-        finally:
-            with self._change:
-                try:
-                    if outcome is unfinished:
-                        self._waiting.append(number)
-                    else:
-                        self._deliver(number, outcome)
-                except Exception as error:
-                    self._fault = error
-                self._away -= 1
-                self._change.notify()
+            except Exception as error:  # for the caller's thread to raise
+                self.fault = error
+            self._unfinished -= 1
+            if self.fault or not self._unfinished:
+                self.closed.set()
+                self.waiting.put(None)
 
 
-class _Process:
-    """One worker, which loky starts without running the main script again, and replaces if it dies.
+def _feed_worker(queue: _Queue, rank: int) -> None:
+    """Pass jobs to the worker of that rank, counted from 1, once those that wait seem to be worth its start.
 
-    After a ``with`` block that went well it rests for a while, since a start costs as much as several rows.
+    Each worker has its own executor, since one that dies would fail all the jobs of a shared one. loky
+    starts it without running the main script again, and ends it after `_REST`.
     """
+    import loky
+    from loky.process_executor import TerminatedWorkerError
 
-    _resting: ClassVar[list["_Process"]] = []
-
-    def __init__(self) -> None:
-        self._executor, self._origin = self._started(), _surroundings()
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, fault: type[BaseException] | None, *_: object) -> None:
-        if fault:
-            self.close()
+    started, backlog, now = time.monotonic(), -1.0, _inherited()
+    executor, number = _idle_executor(now), None
+    while not executor and backlog < rank * _WORTHWHILE:
+        if queue.closed.wait(_POLL):
             return
-        self._origin = _surroundings() | self._origin
-        self._alarm = threading.Timer(_REST, self._expire)
-        self._alarm.daemon = True
-        self._resting.append(self)
-        self._alarm.start()
+        waiting = queue.waiting.qsize()
+        backlog = (time.monotonic() - started) * waiting / max(len(queue.jobs) - waiting, 1)
 
-    @classmethod
-    def woken(cls) -> "_Process | None":
-        """A resting process, if there is one that would answer as a new one does."""
-        for process in list(cls._resting):
-            now = _surroundings()
-            if all(now.get(name) == was for name, was in process._origin.items()):
-                with contextlib.suppress(ValueError):  # another thread came first
-                    cls._resting.remove(process)
-                    process._alarm.cancel()
-                    return process
-        return None
-
-    def _expire(self) -> None:
-        with contextlib.suppress(ValueError):  # it has just been woken
-            self._resting.remove(self)
-            self.close()
-
-    def call(self, job: Callable[[], Any], over: threading.Event) -> Any:
-        from loky import wait
-        from loky.process_executor import TerminatedWorkerError
-
+    def call(job: Callable[[], Any]) -> Any:
+        nonlocal executor
         for _ in range(_ATTEMPTS):
+            executor = executor or loky.ProcessPoolExecutor(
+                1, timeout=_REST, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD
+            )
             with contextlib.suppress(TerminatedWorkerError):  # from submit, if the worker died while idle
-                future = self._executor.submit(job)
-                while not wait([future], timeout=0.02).done:
-                    if over.is_set():
+                future = executor.submit(job)
+                while not loky.wait([future], timeout=_POLL).done:
+                    if queue.closed.is_set():
                         raise InterruptedError
                 return future.result()
-            self.close()
-            self._executor = self._started()
-        raise ChildProcessError(f"{_ATTEMPTS} workers died on this row, perhaps for want of memory.")
+            executor = None
+        return ChildProcessError(f"{_ATTEMPTS} workers died on this row, perhaps for want of memory.")
 
-    def close(self) -> None:
-        self._executor.shutdown(kill_workers=True)
+    try:
+        # This imports what the jobs need, while the caller is still free to take them all.
+        if (answer := call(partial(callable, next(iter(queue.jobs.values()))))) is not True:
+            raise answer
+        with contextlib.suppress(Empty):
+            while not queue.closed.is_set() and (number := queue.waiting.get_nowait()) is not None:
+                queue.finish(number, call(queue.jobs[number]))
+                number = None
+        _idle.append((executor, _inherited() | now, time.monotonic() + _REST))
+    except Exception as error:  # no process starts, or a job or its result cannot be pickled
+        if not queue.closed.is_set():
+            logging.getLogger("femhjb").info("A worker leaves its rows to the caller: %r", error)
+        if executor:
+            executor.shutdown(kill_workers=True)
+    finally:
+        if number is not None or queue.closed.is_set():  # the caller needs the job back, or the final None
+            queue.waiting.put(number)
 
-    @staticmethod
-    def _started() -> Any:
-        from loky import ProcessPoolExecutor
 
-        return ProcessPoolExecutor(1, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD)
+def _idle_executor(now: dict[str, Any]) -> Any:
+    """One whose worker still runs and would answer as a new one does, or None."""
+    with contextlib.suppress(IndexError):
+        while True:
+            executor, inherited, expiry = _idle.pop()
+            if time.monotonic() < expiry and inherited.items() <= now.items():
+                return executor
+    return None
 
 
-def _surroundings() -> dict[str, Any]:
+def _inherited() -> dict[str, Any]:
     """What a new worker takes over from the caller. Reloading a module gives it a new spec."""
     specs = (getattr(module, "__spec__", None) for module in sys.modules.copy().values())
     # Specs compare by content, hence the id, which stays unique while the spec is held beside it.

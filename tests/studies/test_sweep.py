@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import textwrap
+import threading
 import time
 import types
 
@@ -196,6 +197,41 @@ def test_a_worker_serves_the_next_sweep_unless_a_module_was_reloaded(tmp_path, t
     source.write_text("def answer(): return 22")
     importlib.reload(module)
     assert from_worker(tmp_path / "third")[1] == 22
+
+
+def test_a_fault_in_delivering_a_workers_row_reaches_the_caller(tmp_path, two_cores):
+    def progress(line):
+        if threading.current_thread() is not threading.main_thread():
+            (tmp_path / "flag").touch()
+            raise ZeroDivisionError
+
+    caller = os.getpid()
+    wait = waiting_for(tmp_path / "flag", caller)
+    with pytest.raises(ZeroDivisionError):
+        sweep(
+            PROBLEM, k=[1, 2], measure=lambda found: os.getpid() == caller and wait(found), progress=progress
+        )
+
+
+def test_a_row_that_kills_its_workers_fails_alone(tmp_path, two_cores):
+    caller, deaths = os.getpid(), tmp_path / "deaths"
+    deaths.write_text("")
+
+    def measure(solution):
+        deadline = time.monotonic() + 60
+        while os.getpid() == caller and len(deaths.read_text()) < 2 and time.monotonic() < deadline:
+            time.sleep(0.02)
+        if len(deaths.read_text()) < 2:
+            deaths.write_text(deaths.read_text() + "x")
+            os._exit(1)
+
+    failures = [row["failure"] for row in sweep(PROBLEM, k=[1, 2, 3], measure=measure)]
+    assert failures.count(None) == 2 and "2 workers died" in "".join(filter(None, failures))
+
+
+def test_a_class_is_no_problem():
+    with pytest.raises(femhjb.InputError, match="such as TemperatureControl"):
+        sweep(femhjb.TemperatureControl, discount=[1])
 
 
 def test_work_that_cannot_travel_is_done_by_the_caller(two_cores):
