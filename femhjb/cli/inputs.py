@@ -2,11 +2,11 @@
 
 import math
 import os
-import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from femhjb.functions.function import as_function
 from femhjb.problems.files import (
     LANDSCAPES,
     OPTIONS,
@@ -23,14 +23,9 @@ __all__ = ["SWEEPABLE", "covering", "make_folder", "problem_from"]
 
 SWEEPABLE = ("exploration", "discount", "horizon", "temperature_range")
 
-_SUFFIX = re.compile(r"(?<!\bnp)(?<!\bnumpy)(?<!\bmath)\.[A-Za-z][A-Za-z]+\d*$")
-_NAME = re.compile(r"(?=.*[A-Za-z]{3})[\w/\\~.-]+")
-_COORDINATE = re.compile(r"(?<![a-z_])[xyz](?![a-z_])", re.IGNORECASE)
-
 
 def problem_from(arguments: Mapping[str, Any]) -> ProblemFile:
     """The formula, named landscape or file, with the options that were given laid over it."""
-    table = _table(arguments["problem"])
     given = {}
     for name, values in arguments["parameter"]:
         if len(values) > 1:
@@ -38,6 +33,7 @@ def problem_from(arguments: Mapping[str, Any]) -> ProblemFile:
                 f"--parameter {name} has {len(values)} values. Write one, with a decimal point, or use sweep."
             )
         given[name] = values[0]
+    table = _table(arguments["problem"], given)
     if given and isinstance(stated := table.get("parameters", {}), dict):
         table["parameters"] = stated | named_parameters(given)
     table |= {key: arguments[key] for key in (*SWEEPABLE, "dim", *OPTIONS) if arguments[key] is not None}
@@ -71,15 +67,17 @@ def make_folder(folder: Path | None) -> None:
         ) from error
 
 
-def _table(source: str) -> dict[str, Any]:
+def _table(source: str, parameters: dict[str, float]) -> dict[str, Any]:
     if landscape_named(source):
         return {"landscape": source}
-    if os.path.isfile(source) or _SUFFIX.search(source):
+    if os.path.isfile(source):
         return read_table(source)
-    if _NAME.fullmatch(source) and not _COORDINATE.search(source):
-        known = [*LANDSCAPES, *(file.name for file in Path().glob("*.toml"))]
+    try:
+        if set(source).isdisjoint("*^+("):  # with no arithmetic, it may be a misspelt name
+            as_function(source, name="landscape", parameters=parameters)
+    except InputError as error:
+        hint = suggestion(source, [*LANDSCAPES, *(file.name for file in Path().glob("*.toml"))])
         raise InputError(
-            f"There is no problem file or named landscape '{source}'."
-            + (suggestion(source, known) or " Check the name, or give a formula in x, y and z.")
-        )
+            f"There is no problem file '{source}', and no landscape of that name.{hint or f' {error}'}"
+        ) from error
     return {"landscape": source}
