@@ -1,20 +1,24 @@
-"""Files for ParaView and pyvista."""
+"""Files for ParaView and pyvista, written without VTK: one grid as VTU, and a time series as PVD."""
 
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable, Mapping
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
+from xml.etree import ElementTree
 
+import numpy as np
+
+from femhjb.mesh.files import meshio_mesh
 from femhjb.plotting.results import DensityLike, SolutionLike
 from femhjb.plotting.simplices import Simplices
-from femhjb.plotting.subject import Subject, subjects_of
-from femhjb.plotting.tessellation import tessellate
-from femhjb.plotting.vtu import write_pvd, write_vtu
+from femhjb.plotting.snapshot import Snapshot, common_grid, snapshots_of
 from femhjb.support.arrays import Array
+from femhjb.support.atomic import replacing
 from femhjb.support.errors import InputError
 from femhjb.support.validation import quoted
 
-__all__ = ["checked_path", "export_density", "export_solution"]
+__all__ = ["checked_path", "export_density", "export_solution", "write_pvd", "write_vtu"]
 
 _STEPS = 21
 
@@ -32,23 +36,24 @@ def export_solution(
     """
     path = checked_path(path, (".vtu", ".pvd"))
     series = path.suffix.lower() == ".pvd"
-    subjects = subjects_of(solution, t, _STEPS if series else 1, density, start)
-    if series:  # ParaView's temporal filters need one grid for all times
-        grid = tessellate(subjects[0].domain, [each.density.log for each in subjects if each.density])
-        write_pvd(path, grid, ((each.t or 0.0, each.fields(grid.points, each.names)) for each in subjects))
-    elif len(subjects) == 1:
-        write_vtu(path, *_sampled(subjects[0]))
-    else:
+    snapshots = snapshots_of(solution, t, _STEPS if series else 1, density, start)
+    if len(snapshots) > 1 and not series:
         raise InputError(
             f"A .vtu file holds one time, not t={quoted(t)}. For a series, end the path in .pvd."
         )
+    grid = common_grid(snapshots)  # as ParaView's temporal filters need
+    if series:
+        write_pvd(path, grid, ((snapshot.t or 0.0, snapshot.fields(grid.points)) for snapshot in snapshots))
+    else:
+        write_vtu(path, grid, snapshots[0].fields(grid.points))
     return path
 
 
 def export_density(density: DensityLike, path: Any) -> Path:
     """Write a ``.vtu`` file of the density and its current, and of any landscape and nearest Gibbs law."""
     path = checked_path(path, (".vtu",))
-    write_vtu(path, *_sampled(Subject(None, density)))
+    grid = common_grid([snapshot := Snapshot(None, density)])
+    write_vtu(path, grid, snapshot.fields(grid.points))
     return path
 
 
@@ -62,6 +67,22 @@ def checked_path(path: Any, suffixes: Collection[str]) -> Path:
     return Path(os.path.expanduser(path))
 
 
-def _sampled(subject: Subject) -> tuple[Simplices, dict[str, Array]]:
-    grid = subject.grid()
-    return grid, subject.fields(grid.points, subject.names)
+def write_vtu(path: Path, grid: Simplices, arrays: Mapping[str, Array]) -> None:
+    """Write the grid with arrays at its points, each of shape ``(n,)`` or ``(components, n)``."""
+    finite = {name: np.where(np.isinf(values), np.nan, values) for name, values in arrays.items()}
+    with replacing(path) as draft:  # zlib is slow and gains little
+        meshio_mesh(*grid, **finite).write(draft, "vtu", compression=None, header_type="UInt64")
+
+
+def write_pvd(path: Path, grid: Simplices, series: Iterable[tuple[float, Mapping[str, Array]]]) -> None:
+    """Write an index, and each time's VTU file in a folder beside it. None changes until all are written."""
+    root = ElementTree.Element("VTKFile", type="Collection", version="0.1")
+    collection = ElementTree.SubElement(root, "Collection")
+    with ExitStack() as drafts:
+        index = drafts.enter_context(replacing(path))
+        for step, (time, arrays) in enumerate(series):
+            name = f"{path.stem}_steps/{step:04}.vtu"
+            write_vtu(drafts.enter_context(replacing(path.parent / name)), grid, arrays)
+            ElementTree.SubElement(collection, "DataSet", timestep=str(float(time)), part="0", file=name)
+        ElementTree.indent(root)
+        ElementTree.ElementTree(root).write(index, encoding="utf-8", xml_declaration=True)

@@ -24,7 +24,7 @@ __all__ = ["draw", "draw_on", "write_picture"]
 
 _NAMES = "xyz"
 _WIDTH, _BESIDE, _BETWEEN = 2.55, 1.45, 0.9  # in inches: a panel's axes, and the gaps that hold its labels
-_INKS = {"-": "#1f5fa8", "--": "#d9621b", "o": "#d9621b"}
+_COLOURS = {"-": "#1f5fa8", "--": "#d9621b", "o": "#d9621b"}
 _CONTOURS = np.arange(1, 16, 2) / 16  # none at a half, where a constant field lies
 _LIGHT = np.array([0.25, -0.7, 0.67])
 
@@ -100,8 +100,8 @@ def _shape(panel: Chart | Map) -> float:
 
 def _chart(axes: Axes, chart: Chart) -> None:
     for x, y, label, style, shade in chart.curves:
-        ink = _INKS[style] if shade is None else colormaps["viridis"](0.88 * shade)
-        axes.plot(x, y, style, color=ink, label=label, markersize=5, clip_on=style != "o")
+        colour = _COLOURS[style] if shade is None else colormaps["viridis"](0.88 * shade)
+        axes.plot(x, y, style, color=colour, label=label, markersize=5, clip_on=style != "o")
     for name, axis, scale in (("x", axes.xaxis, chart.x), ("y", axes.yaxis, chart.y)):
         axes.set(**{f"{name}scale": "log" if scale.log else "linear", f"{name}lim": scale[:2]})
         if scale.log and scale.high < 300 * scale.low:
@@ -142,12 +142,12 @@ def _map(axes: Axes, panel: Map) -> None:
 def _isosurfaces(axes: Any, panel: Map) -> None:
     """All the triangles form one collection, so that they are sorted by depth together."""
     corners = panel.grid.points[:, panel.grid.cells].T
-    paints = panel.cmap(panel.scale.share(panel.values[panel.grid.cells[0]]))
+    colours = panel.cmap(panel.scale.share(panel.values[panel.grid.cells[0]]))
     normals = np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0])
     light = abs(normals @ _LIGHT) / (np.linalg.norm(normals, axis=1) + 1e-300)
-    paints[:, :3] *= 0.55 + 0.45 * light[:, None]
+    colours[:, :3] *= 0.55 + 0.45 * light[:, None]
     collection = Poly3DCollection(
-        corners, facecolors=paints, linewidths=0, antialiased=False, rasterized=True
+        corners, facecolors=colours, linewidths=0, antialiased=False, rasterized=True
     )
     axes.add_collection3d(collection, autolim=False)
     for name, axis, limits in zip(_NAMES, (axes.xaxis, axes.yaxis, axes.zaxis), panel.box, strict=True):

@@ -9,7 +9,7 @@ import numpy as np
 
 from femhjb.plotting.export import checked_path
 from femhjb.plotting.results import DensityLike, SolutionLike
-from femhjb.plotting.subject import Subject, subjects_of
+from femhjb.plotting.snapshot import Snapshot, snapshots_of
 from femhjb.plotting.summary import density_title, solution_title
 from femhjb.support.errors import InputError
 from femhjb.support.validation import quoted
@@ -33,17 +33,17 @@ def plot_solution(
         start: On a finite horizon, the point or density from which the density shown evolves.
         density: Whether to include the density, if there is one. It may need a finer solve.
     """
-    subjects = partial(subjects_of, solution, t, 5 if solution.problem.dim == 1 else 3, density, start)
-    return plot(subjects, solution_title(solution), path, **options)
+    snapshots = partial(snapshots_of, solution, t, 5 if solution.problem.dim == 1 else 3, density, start)
+    return plot(snapshots, solution_title(solution), path, **options)
 
 
 def plot_density(density: DensityLike, path: Any = None, **options: Any) -> Path | None:
     """Draw a density. For ``path`` and the ``options``, see `plot`."""
-    return plot(lambda: [Subject(None, density)], density_title(density), path, **options)
+    return plot(lambda: [Snapshot(None, density)], density_title(density), path, **options)
 
 
 def plot(
-    subjects: Callable[[], list[Subject]],
+    snapshots: Callable[[], list[Snapshot]],
     description: str,
     path: Any,
     *,
@@ -55,7 +55,7 @@ def plot(
 ) -> Path | None:
     """Write a ``.png``, ``.pdf`` or ``.svg`` file, draw on ``ax``, or else open a pyvista window.
 
-    In a notebook the picture appears inline instead of in a window. The ``subjects`` are computed only
+    In a notebook the picture appears inline instead of in a window. The ``snapshots`` are computed only
     once the destination is known to be good.
 
     Args:
@@ -90,5 +90,5 @@ def plot(
         screen.require_window()
         present = screen.show_window
     title = description if title is None else str(title)
-    present(compose(subjects(), title, panels, bounds, cmap, turning=present is screen.show_window))
+    present(compose(snapshots(), title, panels, bounds, cmap, interactive=present is screen.show_window))
     return path

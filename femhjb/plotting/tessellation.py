@@ -31,7 +31,7 @@ class ClippedMesh(NamedTuple):
     center: Array | None
     radius: float | None
 
-    def reach(self, points: Array) -> Array:
+    def relative_distance(self, points: Array) -> Array:
         """The distance of points ``(dim, n)`` from the centre, in radii, or 0 if there is no ball."""
         if self.center is None:
             return np.zeros(points.shape[1])
@@ -39,7 +39,7 @@ class ClippedMesh(NamedTuple):
 
 
 def tessellate(
-    domain: ClippedMesh,
+    region: ClippedMesh,
     log_densities: Sequence[Callable[[Array], Array]] = (),
     box: Array | None = None,
     detail: float = 1.0,
@@ -49,33 +49,33 @@ def tessellate(
     It has the nodes of the mesh, more where the cells are large, and more again under the peaks of the
     densities whose logarithms at points ``(n, dim)`` are given. ``detail`` scales the added resolution.
     """
-    mesh, dim, degree = domain.mesh, domain.mesh.dim(), max(domain.degree, 3)
-    extent = np.ptp(mesh.p, axis=1) if domain.radius is None else np.full(dim, 2 * domain.radius)
+    mesh, dim, degree = region.mesh, region.mesh.dim(), max(region.degree, 3)
+    extent = np.ptp(mesh.p, axis=1) if region.radius is None else np.full(dim, 2 * region.radius)
     extent = extent if box is None else np.minimum(extent, np.ptp(box, axis=1))
     width = degree * extent.prod() ** (1 / dim) / (detail * _STEPS[dim])
     for _ in range(_MOST_ROUNDS):
-        geometry = Geometry(mesh := _wanted(mesh, domain, box))
+        geometry = Geometry(mesh := _wanted(mesh, region, box))
         coarse = geometry.radii > 0.75 * width
         if not coarse.any() and log_densities:
             quadratic = Space(geometry, 2)
-            errors = np.max([_interpolation_errors(quadratic, domain, log) for log in log_densities], axis=0)
+            errors = np.max([_interpolation_errors(quadratic, region, log) for log in log_densities], axis=0)
             coarse = errors * (detail / degree) ** 2 > _DENSITY_ERROR[dim]
         if not coarse.any() or mesh.nvertices * degree**dim > _MOST_POINTS:
             break
         mesh, _ = bisect(mesh, coarse)
     space = Space(geometry, degree)
     grid = Simplices(space.nodes, space.dofs[small_simplices(space.element)].reshape(dim + 1, -1))
-    return _part(grid.level_set(domain.reach(grid.points), 1 - 1e-12, filled=True), box)
+    return _part(grid.level_set(region.relative_distance(grid.points), 1 - 1e-12, filled=True), box)
 
 
-def _wanted(mesh: Mesh, domain: ClippedMesh, box: Array | None) -> Mesh:
+def _wanted(mesh: Mesh, region: ClippedMesh, box: Array | None) -> Mesh:
     """The cells that may reach into the ball and the box."""
     kept = np.ones(mesh.nelements, bool)
-    if domain.center is not None:
-        corners = mesh.p[:, mesh.t] - domain.center[:, None, None]
+    if region.center is not None:
+        corners = mesh.p[:, mesh.t] - region.center[:, None, None]
         outward = corners.mean(axis=1)
         nearest = (corners * outward[:, None]).sum(axis=0).min(axis=0)
-        kept = nearest <= domain.radius * np.linalg.norm(outward, axis=0)
+        kept = nearest <= region.radius * np.linalg.norm(outward, axis=0)
     return simplex_mesh(*_part(Simplices(mesh.p, mesh.t).part(kept), box))
 
 
@@ -88,14 +88,15 @@ def _part(grid: Simplices, box: Array | None) -> Simplices:
 
 
 def _interpolation_errors(
-    quadratic: Space, domain: ClippedMesh, log_density: Callable[[Array], Array]
+    quadratic: Space, region: ClippedMesh, log_density: Callable[[Array], Array]
 ) -> Array:
     """Roughly the error in each cell of a linear interpolant of p / max p, even if no node sees the peak."""
     nodes = quadratic.nodes
-    if domain.center is not None:  # only the peaks within the ball count
-        nodes = domain.center[:, None] + (nodes - domain.center[:, None]) / domain.reach(nodes).clip(1)
+    if region.center is not None:  # only the peaks within the ball count
+        center = region.center[:, None]
+        nodes = center + (nodes - center) / region.relative_distance(nodes).clip(1)
     logs = log_density(nodes.T)
     logs = (logs - logs.max(initial=-1e100)).clip(-1e9)[quadratic.dofs]
     element = quadratic.element
-    bending = abs(logs - element.indices / 2 @ logs[: element.dim + 1]).max(axis=0)
-    return bending * np.exp(np.minimum(logs.max(axis=0) + bending / 2, 0))
+    curvature = abs(logs - element.indices / 2 @ logs[: element.dim + 1]).max(axis=0)
+    return curvature * np.exp(np.minimum(logs.max(axis=0) + curvature / 2, 0))

@@ -31,9 +31,7 @@ _POLL = 0.02  # seconds
 _ONE_THREAD = dict.fromkeys(
     ["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"], "1"
 )
-_idle: list[
-    tuple[Any, dict[str, Any], float]
-] = []  # executors, their `_inherited` state, and when they expire
+_idle: list[tuple[Any, dict[str, Any], float]] = []  # each executor, its `_inherited` state, and its expiry
 
 
 def run_on_cluster(jobs: Jobs, deliver: Deliver, client: Any) -> None:

@@ -24,16 +24,16 @@ _MOST_THREADS = 8  # more would only queue for the interpreter
 _BYTES_PER_THREAD = 2**29  # a stack, a heap and BLAS's buffer take 200 MB of addresses; BLAS aborts without
 
 
-class _Loan:
+class _Shared:
     """The threads taken from BLAS, and how many computations are using them."""
 
     lock, restore = threading.Lock(), ExitStack()
-    threads, borrowers = 1, 0
+    threads, users = 1, 0
 
 
 if hasattr(os, "register_at_fork"):  # a child must not inherit the lock from a thread that it lacks
     os.register_at_fork(
-        before=_Loan.lock.acquire, after_in_parent=_Loan.lock.release, after_in_child=_Loan.lock.release
+        before=_Shared.lock.acquire, after_in_parent=_Shared.lock.release, after_in_child=_Shared.lock.release
     )
 
 
@@ -56,20 +56,20 @@ def own_threads() -> Iterator[None]:
 
     The block also runs under `default_errstate`.
     """
-    with _Loan.lock:
-        if not _Loan.borrowers:
-            _Loan.threads = _allowed_threads()
-            _Loan.restore.enter_context(_blas().limit(limits=1))
-        _Loan.borrowers += 1
+    with _Shared.lock:
+        if not _Shared.users:
+            _Shared.threads = _allowed_threads()
+            _Shared.restore.enter_context(_blas().limit(limits=1))
+        _Shared.users += 1
     try:
         with default_errstate():
             yield
     finally:
-        with _Loan.lock:
-            _Loan.borrowers -= 1
-            if not _Loan.borrowers:
-                _Loan.restore.close()
-                _Loan.threads = 1
+        with _Shared.lock:
+            _Shared.users -= 1
+            if not _Shared.users:
+                _Shared.restore.close()
+                _Shared.threads = 1
 
 
 def in_parts(work: Callable[[slice], object], count: int, size: int) -> None:
@@ -86,7 +86,7 @@ def in_parts(work: Callable[[slice], object], count: int, size: int) -> None:
             parts.clear()  # the others stop too
 
     with suppress(RuntimeError):  # the system has no thread to give, so fewer share the work
-        for _ in range(min(_Loan.threads, _MOST_THREADS, len(parts)) - 1):
+        for _ in range(min(_Shared.threads, _MOST_THREADS, len(parts)) - 1):
             helper = threading.Thread(target=copy_context().run, args=[take_turns])
             helper.start()
             helpers.append(helper)

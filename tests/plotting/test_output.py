@@ -11,9 +11,9 @@ from skfem import MeshLine, MeshTet, MeshTri
 
 import femhjb
 from femhjb.mesh.files import as_mesh
+from femhjb.plotting.export import write_pvd, write_vtu
 from femhjb.plotting.picture import Scale
 from femhjb.plotting.tessellation import ClippedMesh, tessellate
-from femhjb.plotting.vtu import write_pvd, write_vtu
 
 CUBES = {1: MeshLine(), 2: MeshTri(), 3: MeshTet()}
 

@@ -19,7 +19,7 @@ from skfem import MeshTet, MeshTri
 import femhjb
 from femhjb import InputError
 from femhjb.plotting.panels import compose
-from femhjb.plotting.subject import Subject, subjects_of
+from femhjb.plotting.snapshot import Snapshot, snapshots_of
 
 LINE = (-np.inf, np.inf)
 SOLVE = "import sys, femhjb; solution = femhjb.solve(femhjb.TemperatureControl('x**2 + y**2'), tol=1e-2)\n"
@@ -46,7 +46,7 @@ def regulator():
 
 
 def panels_of(solution, names=None, bounds=None):
-    return compose(subjects_of(solution, None, 3, True, None), "", names, bounds).panels
+    return compose(snapshots_of(solution, None, 3, True, None), "", names, bounds).panels
 
 
 def is_drawn(file):
@@ -121,7 +121,7 @@ def test_a_density_in_three_dimensions(tmp_path):
     density = femhjb.gibbs("(x - 5)**2 + y**2 + z**2", 0.5, tol=1e-2)
     grid = pyvista.read(density.export(tmp_path / "gibbs.vtu"))
     assert grid.integrate_data()["density"] == pytest.approx(1, abs=2e-2)
-    flat, solid = compose([Subject(None, density)], names="density").panels
+    flat, solid = compose([Snapshot(None, density)], names="density").panels
     assert flat.grid.points[2] == pytest.approx(0)
     for panel, error in ((flat, 1e-2), (solid, 0.15)):
         radii = np.linalg.norm(panel.grid.points.T - [5, 0, 0], axis=1)
@@ -191,8 +191,8 @@ def test_the_frame_leaves_out_the_steep_rim(wells):
 @pytest.mark.parametrize("density", [True, False])
 def test_the_frame_holds_a_barrier_that_the_mass_never_nears(density):
     problem = femhjb.TemperatureControl("(x**2 - 1)**2 + 0.3*x", temperature_range=(0.01, 0.01))
-    subjects = subjects_of(femhjb.solve(problem, tol=1e-2, radius=5), None, 1, density, None)
-    (chart,) = compose(subjects, "", "landscape", None).panels
+    snapshots = snapshots_of(femhjb.solve(problem, tol=1e-2, radius=5), None, 1, density, None)
+    (chart,) = compose(snapshots, "", "landscape", None).panels
     assert 1 < chart.x.high < 2
     assert 1 < chart.y.high < 3
 

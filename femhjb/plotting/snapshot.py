@@ -18,14 +18,14 @@ from femhjb.support.arrays import Array
 from femhjb.support.errors import ConvergenceError, InputError
 from femhjb.support.validation import number, quoted
 
-__all__ = ["Subject", "subjects_of"]
+__all__ = ["Snapshot", "common_grid", "snapshots_of"]
 
 _BLOCK = 20_000  # points at which a policy is held at once
 _DENSITY_DEGREE = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Subject:
+class Snapshot:
     """A solution at one time, a density, or both. Points are ``(dim, n)`` and fields ``(..., n)``."""
 
     solution: SolutionLike | None
@@ -33,7 +33,7 @@ class Subject:
     t: float | None = None
 
     @property
-    def domain(self) -> ClippedMesh:
+    def region(self) -> ClippedMesh:
         source = self.solution or self.density
         assert source is not None
         degree = self.solution.degree if self.solution else _DENSITY_DEGREE
@@ -45,10 +45,6 @@ class Subject:
             return self.solution.problem.landscape
         return self.density.landscape if self.density else None
 
-    def grid(self, box: Array | None = None, detail: float = 1.0) -> Simplices:
-        """A grid on which the fields look smooth. See `tessellate`."""
-        return tessellate(self.domain, [self.density.log] if self.density else [], box, detail)
-
     @property
     def names(self) -> list[str]:
         """The fields that apply."""
@@ -59,15 +55,15 @@ class Subject:
             *["nearest_gibbs"] * bool(self.density and self.landscape),
         ]
 
-    def fields(self, points: Array, names: Collection[str]) -> dict[str, Array]:
-        """Those of the named fields that apply. Vectors have three components."""
-        names, blocks = [name for name in self.names if name in names], []
+    def fields(self, points: Array, names: Collection[str] | None = None) -> dict[str, Array]:
+        """Those of the named fields that apply, by default all. Vectors have three components."""
+        names, blocks = [name for name in self.names if names is None or name in names], []
         for block in np.array_split(points.T, -(-points.shape[1] // _BLOCK)):
-            recipes = self._recipes(block)
-            blocks.append({name: recipes[name]() for name in names})
+            evaluators = self._evaluators(block)
+            blocks.append({name: evaluators[name]() for name in names})
         return {name: np.concatenate([block[name] for block in blocks], axis=-1) for name in names}
 
-    def _recipes(self: Any, points: Array) -> dict[str, Callable[[], Array]]:
+    def _evaluators(self: Any, points: Array) -> dict[str, Callable[[], Array]]:
         """How to compute each field at points ``(n, dim)``."""
         solution, density, t = self.solution, self.density, self.t
         policy, logs = cache(lambda: solution.policy(points, t)), cache(lambda: density.log(points))
@@ -87,7 +83,13 @@ class Subject:
         }
 
 
-def subjects_of(solution: SolutionLike, t: Any, count: int, density: bool, start: Any) -> list[Subject]:
+def common_grid(snapshots: list[Snapshot], box: Array | None = None, detail: float = 1.0) -> Simplices:
+    """A grid on which the fields of all look smooth. See `tessellate`."""
+    logs = [snapshot.density.log for snapshot in snapshots if snapshot.density]
+    return tessellate(snapshots[0].region, logs, box, detail)
+
+
+def snapshots_of(solution: SolutionLike, t: Any, count: int, density: bool, start: Any) -> list[Snapshot]:
     """The solution at the times ``t`` or, on a finite horizon, by default at ``count`` even times."""
     horizon = solution.problem.horizon
     if horizon is None:
@@ -97,7 +99,7 @@ def subjects_of(solution: SolutionLike, t: Any, count: int, density: bool, start
                 "Here, use solution.evolve(start, times), and plot or export those densities."
             )
         _checked_time(solution, t)
-        return [Subject(solution, _stationary_density(solution) if density else None)]
+        return [Snapshot(solution, _stationary_density(solution) if density else None)]
     if t is None:  # a start at a point has no density at time 0
         t = (
             np.linspace(0, horizon, count)
@@ -108,7 +110,7 @@ def subjects_of(solution: SolutionLike, t: Any, count: int, density: bool, start
     if not times:
         raise InputError(f"t must be a time or a list of times, not {quoted(t)}.")
     densities = solution.evolve(start, times) if density and start is not None else [None] * len(times)
-    return [Subject(solution, law, time) for law, time in zip(densities, times, strict=True)]
+    return [Snapshot(solution, law, time) for law, time in zip(densities, times, strict=True)]
 
 
 def _checked_time(solution: SolutionLike, t: float | None) -> float:
