@@ -111,11 +111,7 @@ class _Queue:
 
 
 def _feed_worker(queue: _Queue, rank: int) -> None:
-    """Pass jobs to the worker of that rank, counted from 1, once those that wait seem to be worth its start.
-
-    Each worker has its own executor, since one that dies would fail all the jobs of a shared one. loky
-    starts it without running the main script again, and ends it after `_REST`.
-    """
+    """Pass jobs to the worker of that rank, counted from 1, once those that wait seem worth its start."""
     import loky
     from loky.process_executor import TerminatedWorkerError
 
@@ -130,9 +126,7 @@ def _feed_worker(queue: _Queue, rank: int) -> None:
     def call(job: Callable[[], Any]) -> Any:
         nonlocal executor
         for _ in range(_ATTEMPTS):
-            executor = executor or loky.ProcessPoolExecutor(
-                1, timeout=_REST, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD
-            )
+            executor = executor or _new_executor()
             with contextlib.suppress(TerminatedWorkerError):  # from submit, if the worker died while idle
                 future = executor.submit(job)
                 while not loky.wait([future], timeout=_POLL).done:
@@ -159,6 +153,24 @@ def _feed_worker(queue: _Queue, rank: int) -> None:
     finally:
         if number is not None or queue.closed.is_set():  # the caller needs the job back, or the final None
             queue.waiting.put(number)
+
+
+def _new_executor() -> Any:
+    """Each worker has its own, since one that dies would fail all the jobs of a shared executor.
+
+    loky starts the worker without running the main script again, and ends it after `_REST`.
+    """
+    from multiprocessing import resource_tracker
+
+    import loky
+
+    executor = loky.ProcessPoolExecutor(
+        1, timeout=_REST, initializer=_follow, initargs=(os.getpid(),), env=_ONE_THREAD
+    )
+    if sys.platform != "win32":  # the worker inherits this thread's mask, so Ctrl-C spares its imports
+        resource_tracker.ensure_running()  # which would lift the mask later
+        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGINT])
+    return executor
 
 
 def _idle_executor(now: dict[str, Any]) -> Any:
