@@ -19,6 +19,7 @@ __all__ = ["ClippedMesh", "tessellate"]
 
 _STEPS = {1: 500, 2: 110, 3: 28}  # the least number of points across the domain, roughly
 _DENSITY_ERROR = {1: 1e-4, 2: 3e-3, 3: 3e-2}  # of linear interpolation, as a share of the peak
+_SERIES_MASS = 0.99  # noise in a tail looks like unseen peaks, whose points every step of a series would hold
 _MOST_ROUNDS = 30
 _MOST_POINTS = 300_000  # no detail is added beyond this, though the mesh's own is kept
 
@@ -57,8 +58,10 @@ def tessellate(
         geometry = Geometry(mesh := _wanted(mesh, region, box))
         coarse = geometry.radii > 0.75 * width
         if not coarse.any() and log_densities:
-            quadratic = Space(geometry, 2)
-            errors = np.max([_interpolation_errors(quadratic, region, log) for log in log_densities], axis=0)
+            quadratic, enough = Space(geometry, 2), _SERIES_MASS if len(log_densities) > 1 else np.inf
+            errors = np.max(
+                [_interpolation_errors(quadratic, region, log, enough) for log in log_densities], 0
+            )
             coarse = errors * (detail / degree) ** 2 > _DENSITY_ERROR[dim]
         if not coarse.any() or mesh.nvertices * degree**dim > _MOST_POINTS:
             break
@@ -88,15 +91,19 @@ def _part(grid: Simplices, box: Array | None) -> Simplices:
 
 
 def _interpolation_errors(
-    quadratic: Space, region: ClippedMesh, log_density: Callable[[Array], Array]
+    quadratic: Space, region: ClippedMesh, log_density: Callable[[Array], Array], enough: float
 ) -> Array:
-    """Roughly the error in each cell of a linear interpolant of p / max p, even if no node sees the peak."""
+    """Roughly the error in each cell of a linear interpolant of p / max p, even if no node sees the peak.
+
+    Such peaks are sought until the nodes see ``enough`` of the mass.
+    """
     nodes = quadratic.nodes
     if region.center is not None:  # only the peaks within the ball count
         center = region.center[:, None]
         nodes = center + (nodes - center) / region.relative_distance(nodes).clip(1)
     logs = log_density(nodes.T)
+    seen = np.exp(logs)[quadratic.dofs].mean(axis=0) @ quadratic.geometry.volumes
     logs = (logs - logs.max(initial=-1e100)).clip(-1e9)[quadratic.dofs]
     element = quadratic.element
     curvature = abs(logs - element.indices / 2 @ logs[: element.dim + 1]).max(axis=0)
-    return curvature * np.exp(np.minimum(logs.max(axis=0) + curvature / 2, 0))
+    return curvature * np.exp(np.minimum(logs.max(axis=0) + (seen < enough) * curvature / 2, 0))

@@ -69,6 +69,21 @@ def test_a_peak_between_the_nodes_is_resolved():
     assert mass == pytest.approx(2 * np.pi * 1e-3**2, rel=1e-2)
 
 
+def test_one_grid_resolves_each_peak_of_a_series_and_spends_little_on_noise():
+    def peak(center, width, floor):
+        def log_density(x):
+            logs = -((x - center) ** 2).sum(axis=1) / (2 * width**2) - np.log(2 * np.pi * width**2)
+            return np.where(logs > floor, logs, -700)
+
+        return log_density
+
+    peaks = [peak(0.3137, 1e-3, -np.inf), peak(0.6, 0.05, -20), peak(0.5, 0.06, -20)]
+    grid = tessellate(ClippedMesh(as_mesh(CUBES[2]), 4, None, None), peaks)
+    masses = [measures(grid) @ np.exp(log(grid.points.T))[grid.cells].mean(axis=0) for log in peaks]
+    assert masses == pytest.approx([1, 1, 1], rel=1e-2)
+    assert grid.points.shape[1] < 60_000
+
+
 @settings(derandomize=True, database=None, max_examples=20, deadline=None)
 @given(st.sampled_from([2, 3]), st.floats(-0.3, 0.3), st.floats(0.35, 0.65))
 def test_the_level_set_of_a_linear_field_is_a_plane(dim, slope, level):
