@@ -49,7 +49,7 @@ def ray_minima(values: Array, dim: int) -> Array:
     return lowest
 
 
-def grid_minima(landscape: Function, axes: list[Array], zooms: int = 16) -> tuple[Array, Array]:
+def grid_minima(landscape: Function, axes: list[Array], zooms: int) -> tuple[Array, Array]:
     """The dips (dim, n) of the landscape on a smoothly graded grid, lowest first, and its spacing there.
 
     A well that slips between the points still leaves a spike in the high differences of their values.

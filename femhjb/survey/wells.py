@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 from femhjb.functions.function import Function, require_finite
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
+from femhjb.survey.bounding import bounded_minima
 from femhjb.survey.descent import (
     descend,
     directions,
@@ -105,15 +106,16 @@ class Survey:
 def survey(landscape: Function, temperature: float) -> Survey:
     """Find the wells of a landscape, at the hottest ``temperature`` in play.
 
-    The search samples f. It can miss a well much narrower than a fiftieth of the thermal length around
-    it, and whatever lies beyond about 1e7 such lengths. A flat, convex floor counts as one well.
+    A formula is bounded on boxes. A callable is only sampled, which can miss a well much narrower than a
+    fiftieth of its distance from the others. The search ends at about 1e7 thermal lengths.
+    A flat, convex floor counts as one well.
     Raises InputError if f has no stationary law on the whole space, or is not finite where it is low.
     """
     search = _Search(landscape, temperature)
     search.look_from_origin()
     visited = np.full((landscape.dim, 1), np.inf)
     for _ in range(6):
-        lowest = search.wells[:, : 3 if len(search.depths) < 12 else 1]
+        lowest = search.wells[:, : 3 if search.zooms and len(search.depths) < 12 else 1]
         fresh = lowest[:, ~(lowest[:, :, None] == visited[:, None]).all(axis=0).any(axis=1)]
         if not fresh.size:
             break
@@ -135,6 +137,10 @@ class _Search:
         self.on_ring = np.empty(0, dtype=bool)
         self.seen: list[Array] = []
         self.radii = _RADII
+        # Bounds find the narrow wells of a formula. A callable needs finer grids, and zooms on their spikes.
+        self.zooms, self.side = (
+            (16, _GRID_SIDE[self.dim]) if callable(landscape.source) else (0, _GRID_SIDE[self.dim] * 2 // 3)
+        )
 
     def look_from_origin(self) -> None:
         """Find the scale of length, check that f confines, and follow its valleys down to the first wells."""
@@ -179,7 +185,10 @@ class _Search:
                 falls = rays[:, 1:] < rays[:, :-1] - 1e3 * noise(rays[:, :-1], self.temperature)
                 relief = np.max(rays[:, :-1][falls] - self.depths[0], initial=0)
                 for energy in [self.temperature, relief][: 1 + (0 < relief < self.temperature / 4)]:
-                    found.append(grid_minima(self.f, self._graded_axes(center, rays, energy)))
+                    found.append(grid_minima(self.f, self._graded_axes(center, rays, energy), self.zooms))
+                if not self.zooms:
+                    reach = self.radii[0] * 1e6, self.radii[-1]
+                    found.append(bounded_minima(self.f, center, reach, self.depths[0], self.temperature))
         self._add(*map(np.hstack, zip(*found, strict=True)))
 
     def look_between(self) -> bool:
@@ -193,7 +202,7 @@ class _Search:
         margin = 0.2 * np.ptp(wells, axis=1) + (2 if count >= 6 else 0.7) * gap
         low, high = wells.min(axis=1) - margin, wells.max(axis=1) + margin
         sides = np.clip(4.3 * (high - low) / gap, _GRID_SIDE[self.dim] // 3, _MAX_GRID_SIDE[self.dim])
-        self._add(*grid_minima(self.f, list(map(np.linspace, low, high, sides.astype(int)))))
+        self._add(*grid_minima(self.f, list(map(np.linspace, low, high, sides.astype(int))), self.zooms))
         if 6 <= count < _MAX_WELLS:
             # The outer wells of a lattice are too shallow for a grid: continue each row by one.
             beyond = (2 * wells[:, :, None] - wells[:, near]).reshape(self.dim, -1)
@@ -223,7 +232,7 @@ class _Search:
         )
         scales = np.abs(core).max(axis=1)
         low, high = np.arcsinh(span.min(axis=1) / scales), np.arcsinh(span.max(axis=1) / scales)
-        return list((center + scales * np.sinh(np.linspace(low, high, _GRID_SIDE[self.dim]))).T)
+        return list((center + scales * np.sinh(np.linspace(low, high, self.side))).T)
 
     def _require_finite_near(self, center: Array, rays: Array) -> None:
         """Refuse a landscape that is not finite next to a low point on the ``rays`` from its minimum."""

@@ -179,3 +179,26 @@ def test_refuses_a_landscape_that_is_not_finite(landscape):
 def test_a_fall_that_overflows_is_unbounded():
     with pytest.raises(InputError, match="unbounded below"):
         look(lambda x: x * x - math.exp(x))
+
+
+@pytest.mark.parametrize(
+    "shape",
+    [
+        "R - D*exp(-S)",
+        "R - D/(1 + S)",
+        "R - D*max(0, 1 - S)",
+        "R + cos(5*x) - D*exp(-S)",
+        "-log(exp(-R) + 1e-12*exp(-S))",
+        "min(R, S + 3)",
+    ],
+)
+@pytest.mark.parametrize("seed", range(6))
+def test_a_formula_hides_no_narrow_turned_well_far_away(shape, seed):
+    rng, dim = np.random.default_rng(seed), seed % 3 + 1
+    centre, widths = rng.uniform(8, 40, dim) * rng.choice([-1, 1], dim), 10 ** rng.uniform(-2.5, -1, dim)
+    turn = np.linalg.qr(rng.normal(size=(dim, dim)))[0]
+    offsets = [f"({x} - ({a}))" for x, a in zip("xyz", centre, strict=False)]
+    terms = (f"({h})*{offsets[i]}*{offsets[j]}" for (i, j), h in np.ndenumerate(turn / widths**2 @ turn.T))
+    parts = {"S": " + ".join(terms), "R": " + ".join(f"{x}^2" for x in "xyz"[:dim]), "D": centre @ centre + 5}
+    found = look(shape.translate({ord(name): f"({part})" for name, part in parts.items()}))
+    assert np.linalg.norm(found.wells.T - centre, axis=1).min() < widths.max()
