@@ -15,7 +15,7 @@ from femhjb.mesh.splitting import DIMENSION, signed_volumes, simplices, straight
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
 
-__all__ = ["Blocks", "clean_mesh"]
+__all__ = ["Blocks", "clean_mesh", "column_keys"]
 
 Blocks = list[tuple[str, Array]]
 
@@ -47,7 +47,7 @@ def clean_mesh(points: Array, blocks: Blocks) -> skfem.Mesh:
         straight += children
     parts = []
     for shape, cells in _glued(points, _gathered(straight), given):
-        first = np.unique(_keys(np.sort(cells, axis=0)), return_index=True)[1]
+        first = np.unique(column_keys(np.sort(cells, axis=0)), return_index=True)[1]
         points, cells = simplices(points, shape, cells[:, np.sort(first)])
         parts.append(cells)
     points, [(_, cells)] = _without_unused(points, [("simplex", np.hstack(parts))])
@@ -117,11 +117,11 @@ def _components(links: Array, size: int) -> Array:
     return connected_components(graph, directed=False)[1]
 
 
-def _keys(columns: Array) -> Array:
+def column_keys(columns: Array) -> Array:
     """One integer for each column, equal where the columns are."""
-    keys, base = np.zeros(columns.shape[1], dtype=np.int64), int(columns.max()) + 1
+    keys, base = np.zeros(columns.shape[1], dtype=np.int64), int(columns.max(initial=0)) + 1
     for row in columns:
-        if int(keys.max()) >= 2**62 // base:
+        if int(keys.max(initial=0)) >= 2**62 // base:
             keys = np.unique(keys, return_inverse=True)[1]
         keys = keys * base + row
     return keys
@@ -141,7 +141,7 @@ def _check_tiling(points: Array, cells: Array) -> None:
     # Facet i lacks vertex i. No two cells may lie on the same side of one facet.
     facets = np.hstack([np.delete(cells, i, axis=0) for i in range(dim + 1)])
     sides = np.concatenate([(volumes > 0) ^ bool(i % 2) for i in range(dim + 1)])
-    keys = 2 * _keys(facets) + sides
+    keys = 2 * column_keys(facets) + sides
     order = np.argsort(keys)
     keys = keys[order]
     clashes = points[:, facets[:, order[1:][keys[1:] == keys[:-1]]]].mean(axis=1)

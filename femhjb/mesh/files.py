@@ -1,7 +1,6 @@
 """Meshes from files and from scikit-fem, and meshes to files."""
 
 import os
-import warnings
 from importlib import import_module
 from pathlib import Path
 from typing import Any
@@ -58,14 +57,15 @@ def read_mesh(path: str | os.PathLike[str]) -> skfem.Mesh:
         raise InputError(f"Cannot tell the format of '{path}'. Save the mesh as {', '.join(_READERS)}.")
     reader = import_module(f"femhjb.mesh.formats.{_READERS[file.suffix.lower()]}")
     try:
-        with warnings.catch_warnings(action="error"):  # NumPy only warns of some text that is no number
+        with np.errstate(all="raise", under="ignore"):
             points, blocks = reader.read(file)
         return clean_mesh(points, blocks)
     except InputError as error:
         raise InputError(f"Cannot use the mesh '{path}': {error}") from error
-    except (ValueError, LookupError, ArithmeticError, SyntaxError, OSError, RuntimeError, Warning) as error:
+    except (ValueError, LookupError, ArithmeticError, SyntaxError, OSError, RuntimeError) as error:
+        cause = str(error).partition(" at row ")[0]  # NumPy's rows are not the file's lines
         raise InputError(
-            f"Cannot read the mesh '{path}': {error}. Export it again, whole and with cells of order 1 or 2."
+            f"Cannot read the mesh '{path}': {cause}. Export it again, whole and with cells of order 1 or 2."
         ) from error
 
 

@@ -5,8 +5,6 @@ import math
 import numpy as np
 import pytest
 import skfem
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from femhjb.mesh.cleaning import clean_mesh
 from femhjb.mesh.files import as_mesh
@@ -40,8 +38,7 @@ def solids(shape, points, bricks):
 
 
 @pytest.mark.parametrize(("shape", "shift"), [("hexahedron", 0.07), ("wedge", 0.04), ("pyramid", 0.04)])
-@settings(max_examples=15, derandomize=True, database=None, deadline=None)
-@given(seed=st.integers(0, 10**6))
+@pytest.mark.parametrize("seed", range(15))
 def test_distorted_solids_conform_under_any_numbering(shape, shift, seed):
     rng, grid = np.random.default_rng(seed), skfem.MeshHex().refined(2)
     points = grid.p + rng.uniform(-shift, shift, grid.p.shape) * (grid.p % 1 > 0)

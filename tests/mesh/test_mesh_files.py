@@ -2,6 +2,8 @@
 
 import math
 import sys
+import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import h5py
 import meshio
@@ -35,6 +37,15 @@ $Elements\n2 2 1 2\n2 1 2 1\n1 1 2 3\n2 2 2 1\n2 1 3 4\n$EndElements\n""",
 *Instance, name=Two, part=Half\n1., 1., 0.\n1., 1., 0., 1., 1., 1., 180.\n*End Instance
 *Node\n1, 9., 9., 0.\n*End Assembly\n*Node Output\nU\n""",
 }
+TEXTS["version 4.2.msh"] = TEXTS["some groups.msh"].replace("4.1", "4.2") + "$Periodic\n0\n$EndPeriodic\n"
+TEXTS["no end.mesh"] = TEXTS["ridges.mesh"].removesuffix("\nEnd\n")
+TEXTS["mixed.xmf"] = """<Xdmf><Domain><Grid><Geometry Type="XY">
+<DataItem Dimensions="4 2">0 0 1 0 1 1 0 1</DataItem></Geometry><Topology Type="Mixed">
+<DataItem Dimensions="21">1 1 0  1 2 1 2  2 3 0 1 2  4 0 1 2  3 3 0 2 3</DataItem>
+</Topology></Grid></Domain></Xdmf>"""
+BY_HAND = """*Heading\n  *Node,\n  nset=all\n1\n2, 1.\n\n  ** a comment\n3, 1.D0, 10.d-1, 0., 0., 0., 1.
+4, , 1.,\n*Element,\n type=CPS3,\n elset=a\n1, 1, 2, 3
+*Elset, elset=b\n1\n\t*Element, type=CPS3,\n2, 1, 3, 4"""
 DOLFINX = """<Xdmf Version="3.0" xmlns:xi="https://www.w3.org/2001/XInclude"><Domain>
 <Grid Name="mesh" GridType="Uniform">
 <Topology TopologyType="triangle" NumberOfElements="2">
@@ -192,3 +203,68 @@ def test_every_piece_of_a_vtu_file_is_read(tmp_path):
     (tmp_path / "a.vtu").write_text(text)
     mesh = read_mesh(tmp_path / "a.vtu")
     assert (mesh.nvertices, measure(mesh)) == (4, 1)
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+def test_abaqus_input_as_people_type_it(tmp_path, newline):
+    (tmp_path / "a.inp").write_text(BY_HAND, newline=newline)
+    mesh = read_mesh(tmp_path / "a.inp")
+    assert np.array_equal(mesh.p.T, SQUARE[:, :2]) and measure(mesh) == 1
+
+
+@pytest.mark.parametrize("suffix", [".inp", ".mesh"])
+def test_centres_of_holes_are_not_taken_for_lost_cells(tmp_path, suffix):
+    ticks = np.arange(10.0)
+    mesh = skfem.MeshTri.init_tensor(ticks, ticks)
+    squares = np.floor(mesh.p[:, mesh.t].mean(axis=1))
+    holes = (squares % 2 == 1).all(axis=0)
+    points = np.hstack([mesh.p, np.unique(squares[:, holes], axis=1) + 0.5])
+    path = tmp_path / f"a{suffix}"
+    meshio.Mesh(points.T, {"triangle": mesh.t.T[~holes]}).write(path)
+    path.write_text(path.read_text().replace("End", "").rstrip())
+    assert measure(read_mesh(path)) == pytest.approx(81 - 16)
+
+
+@pytest.mark.parametrize("mesh", [skfem.MeshTri().refined(4), skfem.MeshTet().refined(3)])
+def test_abaqus_input_that_lost_scattered_cells_is_refused(tmp_path, mesh):
+    kept = np.random.default_rng(0).permutation(mesh.t.T)[: -mesh.nelements // 10]
+    meshio.Mesh(mesh.p.T, {("triangle", "tetra")[mesh.dim() - 2]: kept}).write(tmp_path / "a.inp")
+    with pytest.raises(InputError, match="stop among its elements"):
+        read_mesh(tmp_path / "a.inp")
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "cause"),
+    [
+        ("a.msh", TEXTS["version 4.2.msh"].replace("c\n0", "c\n1\n0 2 1\n0\n1\n2 1"), "periodic"),
+        ("a.msh", TEXTS["two groups.msh"] + "$Periodic\n1\n0 2 1\n1\n7 10\n$EndPeriodic\n", "periodic"),
+        ("a.msh", "$MeshFormat\n2.2 0 8\n$Nodes\n0\n$EndNodes\n$Elements\n0\n$EndElements", "no nodes"),
+        (
+            "a.msh",
+            "$MeshFormat\n4.1 0 8\n$Nodes\n0 0 0 0\n$EndNodes\n$Elements\n0 0 0 0\n$EndElements",
+            "no nodes",
+        ),
+        ("a.inp", "*Element, type=CPS3\n1, 1, 2, 3\n", "no nodes"),
+        ("a.inp", BY_HAND[:-3], "CPS3 is incomplete|2 nodes"),
+        ("a.mesh", TEXTS["no end.mesh"].replace("0 1 1", "0 1,0 1"), "'1,0'"),
+        ("a.mesh", TEXTS["no end.mesh"][:-2], "as many quadrilaterals"),
+        ("a.xmf", TEXTS["mixed.xmf"].replace("3 3 0", "3 5 0"), "type 3"),
+    ],
+)
+def test_a_refusal_names_its_cause(tmp_path, name, text, cause):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=cause):
+        read_mesh(tmp_path / name)
+
+
+def test_a_periodic_scikit_fem_mesh_is_refused():
+    ticks = np.linspace(0, 1, 5)
+    with pytest.raises(InputError, match="Periodic"):
+        as_mesh(skfem.MeshTri1DG.init_tensor(ticks, ticks, periodic=[0]))
+
+
+def test_reading_in_threads_leaves_the_warning_filters_alone(tmp_path):
+    path = write_mesh(skfem.MeshTri().refined(4), tmp_path / "a.msh")
+    before = list(warnings.filters)
+    with ThreadPoolExecutor(4) as pool:
+        assert all(pool.map(lambda _: read_mesh(path) and warnings.filters == before, range(20)))

@@ -8,7 +8,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from femhjb.mesh.cleaning import Blocks
-from femhjb.mesh.formats.parts import Part, joined, labelled, numbers
+from femhjb.mesh.formats.parts import FEW_GAPS, Part, gaps, joined, labelled, numbers
 from femhjb.support.arrays import Array
 
 __all__ = ["read"]
@@ -18,14 +18,13 @@ _FAMILIES: dict[str, dict[str, tuple[int, ...]]] = {
     r"(D|A|DC|Q|EM|E|F)?C3D|SC\d|CSS|COH3D": {
         "tetra": (4, 10),
         "pyramid": (5, 13),
-        "wedge": (6, 15),
+        "wedge": (6, 15, 18),
         "hexahedron": (8, 20, 27),
     },
     r"CP[SE]|(D|A|DC|EM)?C(2D|G?AX)|COH2D|D?S\d|STRI|(SF)?M3D|R3D": {"triangle": (3, 6), "quad": (4, 8, 9)},
     r"T[23]D|B[23]|(D|A|DC)C1D|R2D|RB[23]D|PIPE": {"line": (2, 3)},
 }
 _WITHOUT_EXTENT = r"MASS|ROTARYI|HEATCAP|SPRING|DASHPOT|CONN|DCOUP"
-_STRAY_NODES = 8  # such as the centres of arcs
 _GENERATORS = {"NGEN", "NFILL", "NCOPY", "NMAP", "ELGEN", "ELCOPY", "IMPORT"}
 
 
@@ -42,21 +41,21 @@ def read(path: Path) -> Part:
         if keyword in ("PART", "ASSEMBLY", "INSTANCE"):
             scopes.append(f"{keyword} {options.get('NAME')}")
             if keyword == "INSTANCE":
-                instances.append((scopes[-1], f"PART {options['PART']}", _numbers(body)))
+                instances.append((scopes[-1], f"PART {options['PART']}", numbers(_spaced(body))))
         elif keyword in ("ENDPART", "ENDASSEMBLY", "ENDINSTANCE"):
             scopes.pop()
         elif keyword in _GENERATORS or (keyword == "SYSTEM" and body.strip()) or _indirect(keyword, options):
             raise ValueError(f"*{line.strip()} is not supported: the nodes and elements must be listed")
         elif keyword == "NODE" and body.strip():
-            table = np.loadtxt(body.replace(",", " ").splitlines(), ndmin=2)[:, :4]
-            nodes[scopes[-1]].append(np.pad(table, [(0, 0), (0, 4 - table.shape[1])]))
+            rows = [f"{row} 0 0 0" for row in _spaced(body).splitlines() if row.strip()]  # omitted means 0
+            nodes[scopes[-1]].append(np.loadtxt(rows, usecols=range(4), ndmin=2))
         elif keyword == "ELEMENT" and body.strip() and not re.match(_WITHOUT_EXTENT, options["TYPE"]):
             blocks[scopes[-1]].append(_elements(options["TYPE"], body))
     if scopes != [""] or (not instances and len(blocks) > 1):
         raise ValueError("a part or the assembly is incomplete")
 
     def part(scope: str) -> Part:
-        table = np.concatenate(nodes[scope])
+        table = np.concatenate([np.empty((0, 4)), *nodes[scope]])
         return labelled(table[:, 0], table[:, 1:].T, blocks[scope])
 
     parts = [part(scope) for scope in blocks if not instances or not scope.startswith(("PART", "INSTANCE"))]
@@ -66,19 +65,16 @@ def read(path: Path) -> Part:
         points, cells = part(own if own in blocks else shared)
         parts.append((_placed(points, placement), cells))
     points, cells = joined(parts)
-    if keyword == "ELEMENT":  # the format has no end mark
-        used = np.count_nonzero(np.bincount(np.concatenate([block.ravel() for _, block in cells])))
-        if not text.endswith("\n") or points.shape[1] - used > _STRAY_NODES:
-            raise ValueError(
-                "it stops among its elements, in mid-line or with many nodes unused; "
-                "if it is whole, add a last line '*End'"
-            )
+    if keyword == "ELEMENT" and cells and gaps(points, cells) > FEW_GAPS * text.endswith("\n"):
+        raise ValueError("it seems to stop among its elements; if it is whole, add a last line '*End'")
     return points, cells
 
 
 def _text(path: Path) -> str:
-    """A file without its comments and with the files that it includes."""
-    text = re.sub(r"\n\*\*.*", "", "\n" + path.read_text(encoding="utf-8-sig", errors="replace"))
+    """A file with the files that it includes, without indents and comments, and each keyword on one line."""
+    text = re.sub(r"\n\s+", "\n", "\n" + path.read_text(encoding="utf-8-sig", errors="replace"))
+    text = re.sub(r"\n\*\*.*", "", text)
+    text = re.sub(r"\n\*(?:.*,[ \t]*\n(?=[A-Za-z]))+", lambda card: "\n" + card[0].replace("\n", ""), text)
     include = r'(?i)\n\*include\s*,\s*input\s*=\s*"?([^"\n]+)"?'
     return re.sub(include, lambda match: _text(path.parent / match[1].strip()), text)
 
@@ -87,21 +83,25 @@ def _indirect(keyword: str, options: dict[str, str]) -> bool:
     return keyword in ("NODE", "ELEMENT") and ("INPUT" in options or options.get("SYSTEM", "R") != "R")
 
 
-def _numbers(body: str, dtype: type = float) -> Array:
-    return numbers(body.replace(",", " "), dtype)
+def _spaced(body: str) -> str:
+    """Data lines with spaces for commas, 0 for an empty field, and E for Fortran's exponent D."""
+    return re.sub(r",[ \t]*(?=,)", ",0", body).replace(",", " ").upper().replace("D", "E")
 
 
 def _elements(kind: str, body: str) -> tuple[str, Array]:
     shapes = next((shapes for family, shapes in _FAMILIES.items() if re.match(family, kind)), {})
     least, width = int(match[1]) if (match := re.search(r"3D(\d\d)", kind)) else 0, -1
     for line in body.strip().split("\n", 5)[:5]:  # a long element goes on over several lines
-        width += len(_numbers(line))
-        if width >= least:
+        width += len(line.replace(",", " ").split())
+        if width >= least and (least or width != 15 or line.rstrip()[-1] != ","):  # gmsh's C3D6 may have 18
             break
     shape = next((shape for shape, widths in shapes.items() if width in widths), None)
     if shape is None:
         raise ValueError(f"elements of type {kind} with {width} nodes are not supported")
-    cells = _numbers(body, np.int64).reshape(-1, 1 + width)[:, 1:].T
+    cells = numbers(body.replace(",", " "), np.int64)
+    if len(cells) % (1 + width):
+        raise ValueError(f"an element of type {kind} is incomplete")
+    cells = cells.reshape(-1, 1 + width)[:, 1:].T
     return shape, cells[[0, 2, 1]] if (shape, width) == ("line", 3) else cells
 
 

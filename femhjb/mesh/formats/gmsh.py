@@ -1,4 +1,4 @@
-"""Gmsh's MSH 2.2 and 4.1, as text or binary."""
+"""Gmsh's MSH 2.2, 4.1 and 4.2, as text or binary."""
 
 import re
 from pathlib import Path
@@ -19,11 +19,11 @@ class _Section:
     """The numbers of one section, to be taken in turn."""
 
     def __init__(self, content: bytes, name: str, binary: bool, text_type: type) -> None:
-        start, end = content.find(f"\n${name}".encode()), content.find(f"$End{name}".encode())
-        if start < 0 or end < 0:
-            raise ValueError(f"it has no complete ${name} section")
-        self.body = content[content.index(b"\n", start + 1) + 1 : end]
-        self.values = None if binary else numbers(self.body, text_type)
+        head = re.search(rf"\n[ \t]*\${name}[ \t\r]*\n".encode(), content)
+        if not head or (end := content.find(f"$End{name}".encode(), head.end())) < 0:
+            raise ValueError(f"it has no complete ${name} section, so it is cut short or was not meshed")
+        self.body = content[head.end() : end]
+        self.values = None if binary else numbers(self.body.decode(), text_type)
         self.position = 0
 
     def take(self, dtype: str, count: int) -> Array:
@@ -39,15 +39,20 @@ class _Section:
 def read(path: Path) -> Part:
     """The nodes and elements of a ``.msh`` file, whatever groups and partitions they belong to."""
     content = path.read_bytes()
-    header = re.search(rb"\$MeshFormat\s+(2\S*|4\.1)\s+([01])\s+([48])\s", content)
+    header = re.search(rb"\$MeshFormat\s+(2\S*|4\.[12])\s+([01])\s+([48])\s", content)
     if not header:
-        raise ValueError("it does not start as a gmsh file of version 2.2 or 4.1 does")
+        raise ValueError("it does not start as a gmsh file of version 2.2, 4.1 or 4.2 does")
     if b"\n$ParametricNodes" in content:
         raise InputError("it has parametric nodes. Save it as version 4.1, or with Mesh.SaveParametric = 0.")
+    if re.search(rb"\$Periodic[ \t\r]*\n(?!\s*0\s|\0{4})", content):
+        raise InputError(
+            "it is periodic, and periodic meshes are not supported. If its matched sides are meant as "
+            "walls, mesh it without Periodic."
+        )
     binary = header[2] == b"1"
     nodes = _Section(content, "Nodes", binary, float)
     elements = _Section(content, "Elements", binary, np.int64)
-    if header[1] == b"4.1":
+    if header[1].startswith(b"4"):
         labels, points, blocks = _version4(nodes, elements, f"<i{int(header[3])}")
     else:
         labels, points, blocks = _version2(nodes, elements)
@@ -55,7 +60,7 @@ def read(path: Path) -> Part:
 
 
 def _version4(nodes: _Section, elements: _Section, size: str) -> tuple[Array, Array, Blocks]:
-    labels, points, blocks = [], [], []
+    labels, points, blocks = [np.empty(0, int)], [np.empty((0, 3))], []
     for _ in range(nodes.take(size, 4)[0]):
         dim, _, parametric = nodes.take("<i4", 3)
         count, width = nodes.take(size, 1)[0], 3 + dim * parametric

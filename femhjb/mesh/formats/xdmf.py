@@ -1,12 +1,15 @@
 """XDMF as DOLFIN, DOLFINx, ParaView and meshio write it, with its data inline or in HDF5."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
+from string import ascii_letters
 from xml.etree import ElementTree
 
 import numpy as np
-from meshio.xdmf.common import translate_mixed_cells, xdmf_to_meshio_type
+from meshio.xdmf.common import xdmf_idx_to_meshio_type, xdmf_to_meshio_type
 
+from femhjb.mesh.cleaning import Blocks
 from femhjb.mesh.formats.parts import Part, joined, named, numbers
 from femhjb.mesh.splitting import CORNERS
 from femhjb.support.arrays import Array
@@ -51,7 +54,7 @@ def read(path: Path) -> Part:
         kind = topology.get("TopologyType", topology.get("Type", "")).lower()
         cells = _data(topology.findall("DataItem")[0], path).astype(np.int64)
         if kind == "mixed":
-            blocks = [(block.type, block.data) for block in translate_mixed_cells(cells.ravel())]
+            blocks = _mixed(cells.ravel().tolist())
         else:
             name = _NAMES.get(kind) or _NAMES.get(kind.partition("_")[0])
             if name is None:
@@ -60,6 +63,20 @@ def read(path: Path) -> Part:
             blocks = [(name, cells.reshape(-1, width) - int(topology.get("BaseOffset", 0)))]
         parts.append((points, named(blocks)))
     return joined(parts)
+
+
+def _mixed(values: list[int]) -> Blocks:
+    """Each cell is a type and its nodes. Polyvertices, polylines and polygons (1 to 3) count theirs first."""
+    cells, end = defaultdict(list), 0
+    while end < len(values):
+        code, name = values[end], xdmf_idx_to_meshio_type.get(values[end], "")
+        start = end + 1 + (code <= 3)
+        size = values[end + 1] if code <= 3 else int(name.lstrip(ascii_letters) or CORNERS.get(name, 0))
+        name, end = {3: "triangle", 4: "quad"}.get(size, "") if code == 3 else name, start + size
+        if not name or not start < end <= len(values):
+            raise ValueError(f"a cell of XDMF's type {code} is incomplete or not supported")
+        cells[name, size].append(values[start:end])
+    return [(name, np.array(rows)) for (name, _), rows in cells.items()]
 
 
 def _grids(element: ElementTree.Element) -> Iterator[ElementTree.Element]:
