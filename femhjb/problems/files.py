@@ -6,6 +6,7 @@ import math
 import os
 import re
 import tomllib
+import unicodedata
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, get_args
@@ -60,7 +61,7 @@ def read_table(path: str | os.PathLike[str]) -> dict[str, Any]:
     try:
         if os.path.getsize(file) > _LARGEST_FILE:
             raise ValueError(f"it is larger than {_LARGEST_FILE:,} bytes")
-        table = tomllib.loads(Path(file).read_text(encoding="utf-8-sig"))
+        table = _toml(Path(file).read_text(encoding="utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(
             f"Cannot read the problem file '{path}': {error}. It must be TOML, saved as UTF-8, with lines "
@@ -106,6 +107,18 @@ def landscape_named(name: Any) -> str | None:
 def as_plain(value: Any) -> Any:
     """Nested data as strict JSON can hold it: arrays become lists, and inf and nan become text."""
     return mapped(value, lambda x: str(x) if isinstance(x, float) and not math.isfinite(x) else x)
+
+
+def _toml(text: str) -> dict[str, Any]:
+    """Parse TOML. An error quotes its line, and names a character that only looks like the right one."""
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        place = re.search(r"line (\d+)", str(error))
+        line = text.split("\n")[int(place[1]) - 1 if place else -1]
+        odd = [c for c in line.partition("#")[0] if not (c.isascii() or c.isalnum())]
+        names = " and ".join(dict.fromkeys(unicodedata.name(c, repr(c)).lower() for c in odd))
+        raise ValueError(f"{error} in {quoted(line)}" + f", which has a {names}" * bool(odd)) from None
 
 
 def _unquoted(value: Any) -> Any:

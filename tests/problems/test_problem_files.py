@@ -101,3 +101,20 @@ def test_a_constant_may_share_its_name_with_an_option(read):
 def test_a_faulty_file_names_the_cause(read, text, message):
     with pytest.raises(femhjb.InputError, match=message):
         read(text)
+
+
+@pytest.mark.parametrize(
+    ("line", "name"),
+    [
+        ("tol\u00a0= 1e-3", "no-break space"),
+        ("tol = 1e-3\u200b", "zero width space"),
+        ("temperature_range = [0.1,\u202f1]", "narrow no-break space"),
+        ("mesh = “a.msh”", "left double quotation mark"),
+        ("center = [−1]", "minus sign"),
+    ],
+)
+@pytest.mark.parametrize("end", ["", "\n"])
+def test_a_character_that_only_looks_right_is_named(tmp_path, line, name, end):
+    (tmp_path / "a.toml").write_text(f'landscape = "x²"\n{line}{end}', encoding="utf-8")
+    with pytest.raises(femhjb.InputError, match=f"has a {name}"):
+        femhjb.read_problem(tmp_path / "a.toml")
