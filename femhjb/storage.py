@@ -16,6 +16,7 @@ from femhjb.adaptive.limits import allowed_unknowns
 from femhjb.adaptive.loop import Round
 from femhjb.evaluation import with_policy
 from femhjb.fem.space import Space
+from femhjb.functions.formulas.statements import pinned
 from femhjb.functions.function import Function
 from femhjb.hjb.scheme import Scheme
 from femhjb.hjb.value import Timeline, ValueFunction
@@ -54,7 +55,10 @@ def load(path: str | os.PathLike[str], problem: Any = None, *, policy: Any = Non
     if isinstance(problem, FixedPolicy):
         problem, policy = problem.model, problem.rule.source
     with opened(path) as archive:
-        return _solution(archive, archive.header, "", problem, policy)
+        header = archive.header
+        if "syntax" not in header:
+            header = mapped(header, lambda value: pinned(value) if isinstance(value, str) else value)
+        return _solution(archive, header, "", problem, policy)
 
 
 def _contents(solution: Solution) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -75,6 +79,7 @@ def _contents(solution: Solution) -> tuple[dict[str, Any], dict[str, Array]]:
         policy, nested = _contents(policy)
         arrays |= {f"policy.{key}": array for key, array in nested.items()}
     header = {
+        "syntax": 2,
         "problem": arguments,
         "policy": policy,
         "dim": problem.dim,

@@ -184,3 +184,15 @@ def test_a_cut_or_a_changed_byte_never_changes_an_answer(tmp_path_factory, posit
         assert "damaged.npz" in str(error)
     else:
         assert not cut and np.array_equal(loaded.value(X), femhjb.load(HORIZON).value(X))
+
+
+def test_a_formula_saved_by_version_0_2_keeps_the_meaning_that_it_was_solved_with(tmp_path):
+    solution = femhjb.solve(femhjb.TemperatureControl("x^2 + log(4 + x^2)/log(2)"), tol=1e-3)
+    with np.load(solution.save(tmp_path / "new.npz")) as file:
+        arrays = dict(file)
+    header = json.loads(arrays["header"].item())
+    del header["syntax"]
+    header["problem"]["landscape"] = "x^2 + Log[4 + x^2, 2] + 1//2*x + x.^2 % 1 - mod(x^2, 1)"
+    np.savez(tmp_path / "old.npz", **arrays | {"header": np.bytes_(json.dumps(header))})
+    again = femhjb.load(femhjb.load(tmp_path / "old.npz").save(tmp_path / "again.npz"))
+    assert again.value(X) == pytest.approx(solution.value(X))

@@ -155,7 +155,7 @@ def _evaluator(
     if callable(source):
         return as_callback(source, name, dim, tuple(extra), parameters)
     try:
-        return Formula(str(source), (*COORDINATES[:dim], *extra), parameters)
+        return Formula(str(source), (*COORDINATES[:dim], *extra), parameters, dim)
     except InputError as error:
         raise InputError(f"Cannot read {name} {quoted(source)}: {error}") from None
 

@@ -42,6 +42,26 @@ SPELLINGS = {
     "Piecewise((x, x < 0), (y, y < 0), (2, True))": np.select([x < 0, y < 0], [x, y], 2),
     "np.where(x < y, Max(x, y, 0), min([x, 1]))": np.where(x < y, np.maximum(y, 0), np.minimum(x, 1)),
     "erf(x) + log(2 + y, 10) + x % 1 + y // 1": special.erf(x) + np.log10(2 + y) + x % 1 + y // 1,
+    "Log[2, 4 + x^2] + Log[3,4+y] + Log[5 + x]": np.log2(4 + x**2)
+    + np.log(4 + y) / np.log(3)
+    + np.log(5 + x),
+    "ArcTan[x, y] + ArcTan[x] + ArcCot[y]": np.arctan2(y, x) + np.arctan(x) + np.arctan(1 / y),
+    "Piecewise[{{x, x < 0}}] + Piecewise[{{1, y < 0}, {2, y < 1}}, 3]": x * (x < 0) + 1 + (y > 0) + (y > 1),
+    "Piecewise[(x, x < 0), (1, True)] + log[y + 3, 2]": np.where(x < 0, x, 1) + np.log2(y + 3),
+    "V[q_, p_] := 1.5*^-1 q (* tilt *) + Clip[p, {0, 1}]": 0.15 * x + y.clip(0, 1),
+    "If[x > 0 && !(y > 0), 2, Boole[y > 1]] + UnitStep[x]": 2 * (x > 0) * (y <= 0) + (y > 1) + (x >= 0),
+    "step(x) + step(0) + delta(floor(y)) + select(step(y), 2, 3)": 4 + (x > 0) + (y // 1 == 0) - (y > 0),
+    "k*r^2 + r; r = d - 1; d = 2*x; k = 3;": 3 * (2 * x - 1) ** 2 + 2 * x - 1,
+    "e*u² + step*step(y); e = 1e-3; u = cube(x); step = recip(4)": 1e-3 * x**6 + (y > 0) / 4,
+    "FUNC=sqrt2*x + pi_2*ln2": 2**0.5 * x + np.pi / 2 * np.log(2),
+    "a = 2; % 1 width\n% more\nr = x - a;\nV = r^2;": (x - 2) ** 2,
+    "f = @(q, p) q.^2 ... kinetic\n - 1./p;  % energy": x**2 - 1 / y,
+    "@(u, v) (u ~= 1).*rem(v, 0.3) + fix(u) + round(v)": np.fmod(y, 0.3) + np.trunc(x) + np.round(y),
+    "k = 2; @(x) k*x(1).^2 - x(:, 2)": 2 * x**2 - y,
+    "@(X, v) X - v.^-2 + 2.^X": x - y**-2.0 + 2**x,
+    "x.^2 + y.^2 % a bowl; 2D": x**2 + y**2,
+    "x^2 // 1 + x^2 // 0.5 # 1//2 &": x**2 // 1 + x**2 // 0.5,
+    "x\u00a0+\u2060 2\u2062y\u200e": x + 2 * y,
     "abs(x)**2.5 + y**-3 + abs(x)**0.3 + x**0": abs(x) ** 2.5 + y**-3.0 + abs(x) ** 0.3 + 1,
 }
 
@@ -68,6 +88,31 @@ def test_formulas_as_people_type_them(text):
         ("exp(-0,5*x)", "with a point"),
         ("log(x^2+1,5)", "with a point"),
         ("max(x, 0,5)", "with a point"),
+        ("1//2*x", "fraction"),
+        ("x^4//4 - (3 // 2)x", "fraction"),
+        ("(x + 1) // N", "comment starts"),
+        ("x // Abs", "brackets"),
+        ("log(2, x)", "base comes last"),
+        ("Log(b, 1 + x^2)", "base comes last"),
+        ("log[2](x)", "base or an index"),
+        ("sqrt[3]{x}", "base or an index"),
+        ("2 #^2 &", "Mathematica"),
+        ("x.^2.^3", "from the left|MATLAB"),
+        ("x.^2 % 3", "mod"),
+        ("@(x, y) [x -y]", "vector"),
+        ("@(y, x) x", "in order"),
+        ("@(a, b, c, d) a", "do not match"),
+        ("@(q) q*x", "not one of its arguments"),
+        ("@(x) x(1) + x", "index"),
+        ("@(q, t) q*t", "not a variable"),
+        ("x; y", "2 results"),
+        ("V = x; W = y", "2 results"),
+        ("x^2; x = 3", "other than x"),
+        ("a; a = b; b = a + x", "by itself"),
+        ("a = 1; a = 2; a*x", "already"),
+        ("g = @(s) s^2; g(x)", "has arguments"),
+        ("delta*x", "parameter"),
+        (";", "empty"),
         ("xy", r"x\*y"),
         ("sin x", "brackets"),
         ("sin^2(x)", "brackets"),
@@ -98,6 +143,7 @@ def test_unclear_formulas_are_refused_with_the_cause(text, cause):
 
 PIECES = (
     "x y 2 0 .5 e pi + - * / ^ % ( ) ( ) [ ] | , < == & ~ ² sin log max where Piecewise if else not = inf"
+    " ; r r= @(r) @(x) Log[ Piecewise[{{ }} ! // .^ #"
 )
 
 
@@ -118,7 +164,7 @@ CALLS = [(name, len(operation.partials)) for name, operation in OPERATIONS.items
 
 
 @pytest.mark.parametrize(
-    ("name", "count"), [call for call in CALLS if not call[0].startswith(("logical", "ite"))]
+    ("name", "count"), [call for call in CALLS if not call[0].startswith(("logical", "ite", "Arc"))]
 )
 def test_each_derivative_rule_matches_differences(name, count):
     function = read(f"{name}({', '.join(['x*y/2 + 0.3', 'x - y/3', 'y + 1'][:count])})", dim=2)
@@ -249,3 +295,17 @@ def test_logic_may_be_written_as_functions(text, truth):
 def test_doubtful_logic_is_refused(text):
     with pytest.raises(InputError):
         as_function(text, name="f", dim=2)
+
+
+def test_arguments_by_position_leave_time_controls_and_parameters_their_meaning():
+    function = read("@(t, q, k, p, u) t + k*q - p*u", dim=2, extra=("t", "u"), parameters={"k": 3})
+    assert_allclose(pickle.loads(pickle.dumps(function))(POINTS, t=1, u=2), 1 + 3 * x - 2 * y)
+    assert (read("@(q) q").dim, read("@(q, p) q").dim, read("@(p) p(3)").dim) == (1, 2, 3)
+    for text, cause in ("@(r) r", "List them all"), ("@(u, v) v", "control"), ("k*x; k = 1", "already"):
+        with pytest.raises(InputError, match=cause):
+            read(text, dim=2, extra=("u",), parameters={"k": 3})
+
+
+def test_definitions_are_shared_and_not_written_out():
+    text = "; ".join(["a0", *(f"a{i} = (a{i + 1} + a{i + 1})/2" for i in range(300)), "a300 = x*y"])
+    assert_allclose(read(text).with_gradient(POINTS)[1], [y, x])

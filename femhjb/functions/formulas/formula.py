@@ -107,10 +107,15 @@ class Expression:
 class Formula(Expression):
     """A parsed formula. Raises ``InputError`` with the cause if the text is not one."""
 
-    def __init__(self, text: str, variables: tuple[str, ...], parameters: Mapping[str, float]) -> None:
-        self._arguments = text, variables, parameters
-        graph, (tree, named) = Graph(), parse(text, variables, parameters)
-        super().__init__(graph, graph.read(tree, {name: graph.node(name) for name in variables}), named)
+    def __init__(
+        self, text: str, variables: tuple[str, ...], parameters: Mapping[str, float], dim: int | None = None
+    ) -> None:
+        self._arguments = text, variables, parameters, dim
+        graph, (trees, named) = Graph(), parse(*self._arguments)
+        terms: dict[str, Term] = {name: graph.node(name) for name in variables}
+        for index, tree in enumerate(trees):
+            terms[f"_{index}"] = root = graph.read(tree, terms)
+        super().__init__(graph, root, named)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Formula, self._arguments

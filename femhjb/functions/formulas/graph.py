@@ -182,6 +182,10 @@ class Graph:
                 return self.apply("logical_and", *tests) if len(tests) > 1 else tests[0]
             case ast.IfExp(condition, a, b):
                 return self.apply("where", read(condition), read(a), read(b))
+            case ast.Call(ast.Name("Piecewise"), [ast.Tuple([row, *_]) as table, *rest]) if len(rest) < 2:
+                rows = table.elts if isinstance(row, ast.Tuple) else [table]  # Mathematica's, with a default
+                default = ast.Tuple([rest[0] if rest else ast.Constant(0), ast.Constant(1)])
+                return read(ast.Call(ast.Name("piecewise"), [*rows, default], []))
             case ast.Call(ast.Name("piecewise"), pieces, []):
                 term = math.nan
                 for piece in reversed(pieces):
@@ -192,6 +196,8 @@ class Graph:
                 return term
             case ast.Call(ast.Name("min" | "max" as name), [ast.Tuple(arguments)], []):
                 return self.apply(name, *map(read, arguments))
+            case ast.Call(ast.Name("clip"), [inner, ast.Tuple(ends)], []):
+                return self.apply("clip", *map(read, (inner, *ends)))
             case ast.Call(ast.Name(name), arguments, []):
                 return self.apply(name, *map(read, arguments))
             case ast.Tuple([_, *_]):

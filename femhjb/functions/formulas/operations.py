@@ -81,6 +81,8 @@ OPERATIONS = CONDITIONS | {
     "where": Operation(np.where, ("0", "a != 0", "a == 0")),
 }
 
+_RECIPROCALS = {"sec": "cos", "csc": "sin", "cot": "tan", "sech": "cosh", "csch": "sinh", "coth": "tanh"}
+
 DEFINITIONS = {
     ("log", 2): "log(a)/log(b)",
     ("log2", 1): "log(a)/log(2)",
@@ -88,12 +90,16 @@ DEFINITIONS = {
     ("exp2", 1): "2**a",
     ("expit", 1): "1/(1 + exp(-a))",
     ("softplus", 1): "logaddexp(0, a)",
-    ("sec", 1): "1/cos(a)",
-    ("csc", 1): "1/sin(a)",
-    ("cot", 1): "1/tan(a)",
-    ("sech", 1): "1/cosh(a)",
-    ("csch", 1): "1/sinh(a)",
-    ("coth", 1): "1/tanh(a)",
+    **{(name, 1): f"1/{inverse}(a)" for name, inverse in _RECIPROCALS.items()},
+    **{(f"a{name}", 1): f"a{inverse}(1/a)" for name, inverse in _RECIPROCALS.items()},
+    ("cube", 1): "a**3",
+    ("recip", 1): "1/a",
+    ("step", 1): "0 <= a",
+    ("delta", 1): "a == 0",
+    ("boole", 1): "a != 0",
+    ("trunc", 1): "sign(a) * floor(abs(a))",
+    ("round", 1): "sign(a) * floor(abs(a) + 0.5)",
+    ("fmod", 2): "a - b * trunc(a/b)",
     ("ceil", 1): "-floor(-a)",
     ("floor_divide", 2): "floor(a/b)",
     ("heaviside", 1): "heaviside(a, 0.5)",
@@ -103,8 +109,12 @@ DEFINITIONS = {
     ("greater", 2): "b < a",
     ("greater_equal", 2): "b <= a",
     ("not_equal", 2): "not a == b",
+    ("Log", 1): "log(a)",
+    ("Log", 2): "log(b)/log(a)",
+    ("ArcTan", 1): "atan(a)",
+    ("ArcTan", 2): "atan2(b, a)",
 }
-"""Functions that stand for a formula, by name and number of arguments."""
+"""Functions that stand for a formula, by name and number of arguments. Capitals mark Mathematica's."""
 
 ALIASES = {
     "ln": "log",
@@ -117,13 +127,27 @@ ALIASES = {
     "maximum": "max",
     "sigmoid": "expit",
     "rational": "divide",
+    "select": "where",
+    "if": "where",
+    "unitstep": "step",
+    "heavisidetheta": "heaviside",
+    "ramp": "relu",
+    "logisticsigmoid": "expit",
+    "cuberoot": "cbrt",
+    "fix": "trunc",
+    "rem": "fmod",
     "eq": "equal",
     "ne": "not_equal",
     "and": "logical_and",
     "or": "logical_or",
     "not": "logical_not",
-} | {f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh")}
+} | {
+    f"arc{name}": f"a{name}" for name in ("sin", "cos", "tan", "tan2", "sinh", "cosh", "tanh", *_RECIPROCALS)
+}
 
-FUNCTIONS = frozenset({*OPERATIONS, *ALIASES, *(name for name, _ in DEFINITIONS), "piecewise"})
+FUNCTIONS = frozenset({*OPERATIONS, *ALIASES, *(name.lower() for name, _ in DEFINITIONS), "piecewise"})
 
-CONSTANTS = {"pi": math.pi, "e": math.e, "inf": math.inf, "oo": math.inf, "true": 1.0, "false": 0.0}
+CONSTANTS = {"pi": math.pi, "e": math.e, "true": 1.0, "false": 0.0}
+CONSTANTS |= dict.fromkeys(["inf", "oo", "infinity"], math.inf)
+CONSTANTS |= {"pi_2": math.pi / 2, "pi_4": math.pi / 4, "sqrt2": 2**0.5, "sqrt1_2": 0.5**0.5}  # PLUMED's
+CONSTANTS |= {"ln2": math.log(2), "ln10": math.log(10), "log2e": 1 / math.log(2), "log10e": 1 / math.log(10)}

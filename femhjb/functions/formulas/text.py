@@ -11,6 +11,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from femhjb.functions.formulas.operations import ALIASES, CONSTANTS, FUNCTIONS
+from femhjb.functions.formulas.statements import NAME, NUMBER, RAISED, Script, script
 from femhjb.support.errors import InputError
 from femhjb.support.validation import VARIABLES, quoted, suggestion
 
@@ -28,25 +29,22 @@ DECIMAL_COMMA = "Write decimals with a point, as in 0.5."
 _TYPOGRAPHY = str.maketrans(
     dict.fromkeys("−–—‐‑", "-")
     | dict.fromkeys("×·⋅∙∗", "*")
-    | dict.fromkeys("\u200b\ufeff", " ")
+    | dict.fromkeys("\u200b\u200c\u200d\u200e\u200f\u2060\u2061\u2062\ufeff", " ")
     | dict(zip("÷∕𝑥𝑦𝑧", "//xyz", strict=True))
     | {"≤": "<=", "≥": ">=", "≠": "!=", "π": " pi ", "√": " sqrt ", "∞": " inf "}
 )
-_RAISED = "⁰¹²³⁴⁵⁶⁷⁸⁹"
-_LOWERED = str.maketrans(_RAISED + "⁺⁻", "0123456789+-")
-_HEADING = re.compile(
-    r"\s*(?:lambda\s([\w\s,]*):|(?![xyzXYZ]\s*=)[^\W\d]\w*\s*(?:\(([\w\s,]*)\)\s*)?:?=(?!=))"
-)
+_LOWERED = str.maketrans(RAISED + "⁺⁻", "0123456789+-")
 _TOKEN = re.compile(
-    rf"""(?P<space>\s+|\\\r?\n|\#.*)
-    |(?P<number>(?:[0-9]+(?:_[0-9]+)*(?:\.[0-9]*)?|\.[0-9]+)(?:[eE][-+]?[0-9]+)?)
-    |(?P<raised>[⁺⁻]?[{_RAISED}]+)
-    |(?P<name>(?:(?:np|numpy|math|sp|sympy|scipy|special)\.)*[^\W\d][^\W{_RAISED}]*)
-    |(?P<operator>\*\*|//|[<>=!]=|&&|\.?[*/^]|[-+%<>&~,])
+    rf"""(?P<space>\s+|\\\r?\n)
+    |(?P<number>{NUMBER})
+    |(?P<raised>[⁺⁻]?[{RAISED}]+)
+    |(?P<name>(?:(?:np|numpy|math|sp|sympy|scipy|special)\.)*{NAME})
+    |(?P<operator>\*\*|//|[<>=!~]=|&&|\.?[*/^]|[-+%<>&~!,])
     |(?P<opening>[(\[{{])|(?P<closing>[)\]}}])|(?P<bar>\|)|(?P<other>.)""",
     re.VERBOSE,
 )
-_SPELLINGS = {"^": "**", ".^": "**", ".*": "*", "./": "/", "&": "and", "&&": "and"}
+_SPELLINGS = {"^": "**", ".^": "**", ".*": "*", "./": "/", "&": "and", "&&": "and", "~=": "!=", "!": "~"}
+_MATHEMATICA = re.compile(r"(?:Log|ArcTan)\s*\[|Piecewise\s*\[\s*\{\s*\{")  # with other arguments than ours
 _KEYWORDS = ("and", "or", "not", "if", "else")
 _CLOSING = {"(": ")", "[": "]", "{": "}", "|": "|"}
 _ADVICE = {
@@ -57,14 +55,21 @@ _ADVICE = {
 
 
 def parse(
-    text: str, variables: tuple[str, ...], parameters: Mapping[str, float]
-) -> tuple[ast.expr, frozenset[str]]:
-    """The tree, with numbers in the place of parameters and constants, and the variables that are named."""
+    text: str, variables: tuple[str, ...], parameters: Mapping[str, float], dim: int | None
+) -> tuple[list[ast.expr], frozenset[str]]:
+    """The trees of the definitions and, last, of the result; and the variables that are named.
+
+    Numbers stand in the place of parameters and constants, and ``_0``, ``_1``, ... for the earlier trees.
+    """
     if len(text) > MAX_LENGTH:
         raise InputError(TOO_LARGE)
-    reader = _Reader(text.translate(_TYPOGRAPHY), variables, parameters)
+    parts = script(text.translate(_TYPOGRAPHY), variables, parameters, dim)
+    reader = _Reader(parts, variables, parameters)
     try:
-        return ast.parse(reader.read(), mode="eval").body, frozenset(reader.named)
+        trees = [
+            ast.parse(reader.read(body), mode="eval") for body in (*parts.definitions.values(), parts.result)
+        ]
+        return [tree.body for tree in trees], frozenset(reader.named)
     except SyntaxError:
         bars = " A bar after a comparison means 'or': write abs(x) there." * ("|" in text)
         raise InputError(f"an operator or a comma lacks a value. Complete the formula.{bars}") from None
@@ -81,25 +86,25 @@ class _Bracket:
     spaced: bool = False
     dividing: bool = False
     raising: bool = False
+    exponent: bool = False
 
 
 class _Reader:
     """Respells the tokens one by one, and puts in the * that people leave out."""
 
-    def __init__(self, text: str, variables: tuple[str, ...], parameters: Mapping[str, float]) -> None:
-        self.text, self.variables, self.parameters = text, variables, parameters
-        self.named: set[str] = set()
+    def __init__(self, parts: Script, variables: tuple[str, ...], parameters: Mapping[str, float]) -> None:
+        self.dialect, self.variables, self.parameters = parts.dialect, variables, parameters
+        self.local = parts.arguments | {name: f"_{index}" for index, name in enumerate(parts.definitions)}
+        self.named = set(parts.arguments.values())
+
+    def read(self, text: str) -> str:
+        self.text = text
         self.words: list[str] = []
         self.brackets = [_Bracket("")]
         self.last = "operator"  # the kind of the token before
         self.start = self.end = 0  # of this token, and of the one before
         self.compared = False
-
-    def read(self) -> str:
-        if heading := _HEADING.match(self.text):
-            self.end = heading.end()
-            self.named |= set(re.findall(r"\w+", heading[1] or heading[2] or "")) & set(self.variables)
-        for token in _TOKEN.finditer(self.text, self.end):
+        for token in _TOKEN.finditer(text):
             if token.lastgroup != "space":
                 self.start = token.start()
                 self.last = self._take(token.lastgroup, token[0])
@@ -121,7 +126,7 @@ class _Reader:
             case "operator" | "name":
                 return self._operator(_SPELLINGS.get(token, token))
             case "number":
-                return self._number(token)
+                return self._number(token.replace("*^", "e"))
             case "raised":
                 self.words += ["**", f"({float(token.translate(_LOWERED))})"]
                 return "raised"
@@ -140,7 +145,10 @@ class _Reader:
         )
 
     def _bare_function(self) -> InputError:
-        return self._error(f"{self.words[-1]} lacks its brackets", f"Write {self.words[-1]}(x).")
+        name = re.findall(NAME, self.text[: self.end])[-1]
+        return self._error(
+            f"{name} lacks its brackets", f"Write {name}(x), or give a parameter of that name."
+        )
 
     def _number(self, token: str) -> str:
         if self.last != "operator":
@@ -154,11 +162,16 @@ class _Reader:
         plain = token.rpartition(".")[2].lower()
         variable = plain if token in ("X", "Y", "Z") else token
         value = self.parameters.get(token, CONSTANTS.get(plain))
-        if value is not None:
+        called = plain in FUNCTIONS and self.text.startswith("(", self.start + len(token))
+        if token in self.local and not called:
+            kind, word = "variable", self.local[token]
+        elif value is not None:
             kind, word = "constant", f"({value!r})".replace("inf", "1e999")
         elif variable in self.variables:
             kind, word = "variable", variable
             self.named.add(variable)
+        elif self.dialect != "pinned" and _MATHEMATICA.match(self.text, self.start):
+            kind, word = "function", token
         elif plain in FUNCTIONS:
             kind, word = "function", ALIASES.get(plain, plain)
         else:
@@ -172,12 +185,14 @@ class _Reader:
 
         if name.islower() and name in landscapes.__all__:
             return f"{name} is a named landscape. Pass femhjb.landscapes.{name}, without quotes."
-        variables, values = ", ".join(self.variables), {*self.variables, *self.parameters, "pi"}
+        variables, values = ", ".join(self.variables), {*self.variables, *self.parameters, *self.local, "pi"}
         products = [a for a in sorted(values) if name.startswith(a) and name[len(a) :] in values | FUNCTIONS]
         if name in VARIABLES:
             return f"{name} is not a variable here. Use only {variables}."
         if re.fullmatch(r"[xyzXYZ]_?[0-9₀-₉]", name):
             advice = " The coordinates are x, y and z, and a power is written x^2."
+        elif self.words[-1:] in (["//"], ["%"]):
+            advice = f" {self.words[-1]} is an operator here, and a comment starts with #."
         elif products:
             advice = f" For a product write {products[0]}*{name[len(products[0]) :]}."
         elif self.text[self.start + len(name) :].lstrip().startswith("("):
@@ -195,10 +210,13 @@ class _Reader:
         if word == ",":
             self._check_comma()
         if word == "**":  # x^2y is x²·y to everyone, while e^2x and x^-2y are not so clear
+            if bracket.exponent and self.dialect == "matlab":
+                raise self._error("a^b^c is ambiguous in MATLAB's notation", "Write (a^b)^c or a^(b^c).")
+            bracket.exponent = True
             after = self.text[self.start : self.start + 9].lstrip(".*^ ")
             bracket.raising = not (self.last in ("variable", "closing") and after[:1].isdigit())
         elif self.last != "operator":
-            bracket.dividing, bracket.raising = word in ("/", "//", "%"), False
+            bracket.dividing, bracket.raising, bracket.exponent = word in ("/", "//", "%"), False, False
         self.compared |= word[0] in "<>=!"
         self.words.append(word)
         return "operator"
