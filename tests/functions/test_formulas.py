@@ -99,6 +99,7 @@ def test_formulas_as_people_type_them(text):
         ("2 #^2 &", "Mathematica"),
         ("x.^2.^3", "from the left|MATLAB"),
         ("x.^2 % 3", "mod"),
+        ("x.^2 % pi + 1", "mod"),
         ("@(x, y) [x -y]", "vector"),
         ("@(y, x) x", "in order"),
         ("@(a, b, c, d) a", "do not match"),

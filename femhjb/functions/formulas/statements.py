@@ -16,11 +16,12 @@ NUMBER = r"(?:[0-9]+(?:_[0-9]+)*(?:\.[0-9]*)?|\.[0-9]+)(?:(?:[eE]|\*\^)[-+]?[0-9
 
 _PIN = "\n# as femhjb 0.2 read it"
 _STATEMENT = re.compile(
-    rf"""(?:(?![xyzXYZ]\s*=)(?P<name>{NAME})\s*(?:(?:\((?P<named>[\w\s,]*)\)|\[(?P<pattern>[\w\s,]*)\])\s*)?
+    r"""(?:(?![xyzXYZ]\s*=)(?P<name>[^\W\d]\w*)\s*(?:(?:\((?P<named>[\w\s,]*)\)|\[(?P<pattern>[\w\s,]*)\])\s*)?
     :?=(?!=)\s*)?(?:lambda\s(?P<lambda>[\w\s,]*):|@\s*\((?P<handle>[\w\s,]*)\))?(?P<body>.*)""",
     re.VERBOSE | re.DOTALL,
 )
 _MATLAB = r"@\s*\(|[^\d\s]\s*\.[*/^]"
+_MODULUS = r"\s*(?:[\d.(]|(?:pi|\w)[ \t]*(?:\Z|[-+*/)\n]))"  # what follows % reads as a number too
 _CONSTANT = r"\s*(?!(?:[xyzXYZt]|u[12]?)\b)[\w.]+\s*"
 _AMBIGUOUS = {
     r"(?<![\w.])\d+\s*//\s*\(?(?!1\b)\w+(?![\w.])": "// rounds down in Python, but makes a fraction in "
@@ -33,7 +34,7 @@ _AMBIGUOUS = {
     "Mathematica's #, and leave out &",
 }
 _AMBIGUOUS_IN_MATLAB = {
-    r"%\s*[\d.(]": "% starts a comment in MATLAB. Write mod(a, b), or # for a comment",
+    f"%{_MODULUS}": "% starts a comment in MATLAB. Write mod(a, b), or # for a comment",
     r"\[[^\[\]]*[\w)]\s+[-+]?[\w(]": "it is a vector in MATLAB. Give one formula for each component",
 }
 
@@ -100,7 +101,7 @@ def _without_comments(text: str) -> tuple[str, Literal["usual", "matlab", "pinne
     if text.endswith(_PIN):
         return code, "pinned"
     matlab = re.search(_MATLAB, code)
-    code = re.sub(r"(?:\A|(?<=;))(?:\s*%.*)+" + r"|%(?!\s*[\d.(]).*" * bool(matlab), " ", code)
+    code = re.sub(r"(?:\A|(?<=;))(?:\s*%.*)+" + f"|%(?!{_MODULUS}).*" * bool(matlab), " ", code)
     for pattern, cause in (_AMBIGUOUS | (_AMBIGUOUS_IN_MATLAB if matlab else {})).items():
         if found := re.search(pattern, text if "#" in pattern else code):
             raise InputError(f"{quoted(found[0])} is ambiguous: {cause}.")
