@@ -10,6 +10,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from femhjb import landscapes
 from femhjb.functions.formulas.operations import ALIASES, CONSTANTS, FUNCTIONS
 from femhjb.functions.formulas.statements import NAME, NUMBER, RAISED, Script, script
 from femhjb.support.errors import InputError
@@ -181,8 +182,6 @@ class _Reader:
         return kind
 
     def _unknown(self, name: str) -> str:
-        from femhjb import landscapes  # which are formulas themselves
-
         if name.islower() and name in landscapes.__all__:
             return f"{name} is a named landscape. Pass femhjb.landscapes.{name}, without quotes."
         variables, values = ", ".join(self.variables), {*self.variables, *self.parameters, *self.local, "pi"}
