@@ -1,8 +1,8 @@
 """A user's Python function: finding out how it wants to be called, and calling it on many points."""
 
-import contextlib
 import functools
 import inspect
+import logging
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -16,6 +16,7 @@ from femhjb.support.validation import COORDINATES, VARIABLES, described, quoted
 
 __all__ = ["Callback", "as_callback", "probes"]
 
+_LOG = logging.getLogger("femhjb")
 _PROBES = 40
 _SPOT_CHECKS = 4
 
@@ -42,7 +43,7 @@ class Callback:
     """How many numbers it returns."""
     vector: slice | None = None
     """The rows that are passed together, as one vector."""
-    boxed: bool = False
+    length_one: bool = False
     """Whether a number must be passed as an array of length one."""
     layout: Literal["components first", "points first"] | None = None
     """How it takes many points at once, if it does."""
@@ -54,6 +55,8 @@ class Callback:
         spots = slice(None, None, table.shape[1] // _SPOT_CHECKS + 1)
         result = self._batch(table) if table.shape[1] > _SPOT_CHECKS else None
         if result is None or not _agree(result[:, spots], self._pointwise(table[:, spots])):
+            if result is not None:
+                _LOG.info("%s gives other values for arrays, so it is called point by point.", self.name)
             result = self._pointwise(table)
         return result.reshape(shape if self.width == 1 else (self.width, *shape))
 
@@ -83,7 +86,7 @@ class Callback:
             try:
                 with np.errstate(all="ignore"):
                     result = self.function(*point)
-                if result is None or (self.boxed and np.ndim(result) == 0):
+                if result is None or (self.length_one and np.ndim(result) == 0):
                     raise TypeError(f"it returned {quoted(result)}")
                 self._stacked([result])
                 return None
@@ -99,12 +102,18 @@ class Callback:
         """
         table = probes(self.variables)
         expected = self._pointwise(table)
-        poisoned = np.c_[np.full(len(table), np.nan), table]
+        with_nan = np.c_[np.full(len(table), np.nan), table]
         for trial in (replace(self, layout="components first"), replace(self, layout="points first")):
-            plain, beside_nan = trial._batch(table), trial._batch(poisoned)
-            sound = beside_nan is None or _agree(beside_nan[:, 1:], expected)
-            if plain is not None and _agree(plain, expected) and sound and (plain != plain[:, :1]).any():
+            plain, beside_nan = trial._batch(table), trial._batch(with_nan)
+            independent = beside_nan is None or _agree(beside_nan[:, 1:], expected)
+            if (
+                plain is not None
+                and _agree(plain, expected)
+                and independent
+                and (plain != plain[:, :1]).any()
+            ):
                 return trial
+        _LOG.info("%s is not seen to be vectorised, so it is called point by point.", self.name)
         return self
 
     @functools.cached_property
@@ -116,7 +125,7 @@ class Callback:
 
     def _arguments(self, table: Array, single: bool) -> list[Array]:
         """An array for each argument, which the function may overwrite. Points come first if ``single``."""
-        arguments = list(table[:, :, None].copy() if single and self.boxed else table.copy())
+        arguments = list(table[:, :, None].copy() if single and self.length_one else table.copy())
         if self.vector:
             vector = table[self.vector]
             arguments[self.vector] = [
@@ -155,12 +164,14 @@ class Callback:
         if self.layout is None:
             return None
         shape = self.width, table.shape[1]
-        with contextlib.suppress(Exception), np.errstate(all="ignore"):
-            result = self.function(*self._arguments(table, single=False))
+        try:
+            with np.errstate(all="ignore"):
+                result = self.function(*self._arguments(table, single=False))
             result = np.asarray(np.broadcast_arrays(*result) if isinstance(result, list | tuple) else result)
             result = np.atleast_2d(result.T if self.layout == "points first" else result)
-            if result.shape == shape:
-                return result.astype(float, casting="same_kind")
+            return result.astype(float, casting="same_kind") if result.shape == shape else None
+        except Exception as error:  # a true fault recurs for a single point, and is reported there
+            _LOG.info("%s fails on arrays with %s: %r", self.name, self.layout, error)
         return None
 
 
@@ -177,7 +188,7 @@ def as_callback(
     With ``dim`` given, a lone x may be the whole point. It is if a vector in gives ``width`` numbers out.
     """
     bound, names = _bind(function, name, dim, extra, parameters)
-    ways = [Callback(bound, name, names, width), Callback(bound, name, names, width, boxed=True)]
+    ways = [Callback(bound, name, names, width), Callback(bound, name, names, width, length_one=True)]
     spatial = [role for role in names if role not in extra]
     if dim and spatial in (["x"], ["point"]):
         at = names.index(spatial[0])

@@ -20,7 +20,7 @@ _TARGET = 1e-10
 _FIRST_STEP = 2.0**-12  # steps are powers of two, so that x + h is exact
 _FACTOR = 8.0
 _ROUNDS = 10
-_SCOUTS = 15
+_PILOT_POINTS = 15
 
 
 class _Estimate(NamedTuple):
@@ -88,17 +88,17 @@ def differences(
     """
     gradient, error = np.full((2, *points.shape), np.nan)
     finite = np.flatnonzero(np.isfinite(values))
-    scouts = finite[:: len(finite) // _SCOUTS + 1]
-    others = np.setdiff1d(finite, scouts, assume_unique=True)
+    pilot = finite[:: len(finite) // _PILOT_POINTS + 1]
+    others = np.setdiff1d(finite, pilot, assume_unique=True)
     for axis in range(len(points) if len(finite) else 0):
         lines = _Lines(function, points, values, axis, single)
-        start = _first_step(lines.take(scouts))
-        found = _search(lines.take(scouts), start, 0.0)
+        start = _first_step(lines.take(pilot))
+        found = _search(lines.take(pilot), start, 0.0)
         rough = np.mean(found.fourth > 100 * _TARGET * found.size) > 0.5  # at every step tried
-        if rough and (noise := _noise(lines.take(scouts), start)):
+        if rough and (noise := _noise(lines.take(pilot), start)):
             lines = replace(lines, noise=noise)
-            found = _search(lines.take(scouts), start, 0.0)
-        gradient[axis, scouts], error[axis, scouts] = found.slope, found.error
+            found = _search(lines.take(pilot), start, 0.0)
+        gradient[axis, pilot], error[axis, pilot] = found.slope, found.error
         if len(others):
             found = _search(lines.take(others), _median(found.step), 4 * _median(found.error))
             gradient[axis, others], error[axis, others] = found.slope, found.error
@@ -106,7 +106,7 @@ def differences(
 
 
 def is_staircase(function: Callable[[Array], Array], points: Array, values: Array, gradient: Array) -> bool:
-    """Whether the function climbs by many jumps between level treads, on which differences see no slope.
+    """Whether the function climbs by many jumps between plateaus, on which differences see no slope.
 
     That is tried on the line from the lowest to the highest of the points at which they saw none.
     """
@@ -116,8 +116,8 @@ def is_staircase(function: Callable[[Array], Array], points: Array, values: Arra
     low, high = points[:, level[[values[level].argmin(), values[level].argmax()]]].T
     line = np.linspace(low, high, 32, axis=1)
     heights = function(line)
-    treads = np.sort(heights[~differences(function, line, heights)[0].any(axis=0)])
-    return bool(np.count_nonzero(np.diff(treads) > 1e-3 * np.ptp(values[level])) > 5)
+    plateaus = np.sort(heights[~differences(function, line, heights)[0].any(axis=0)])
+    return bool(np.count_nonzero(np.diff(plateaus) > 1e-3 * np.ptp(values[level])) > 5)
 
 
 def _first_step(lines: _Lines) -> float:
@@ -128,11 +128,11 @@ def _first_step(lines: _Lines) -> float:
         return _FIRST_STEP
     unit = float(_power_of_two(spread if spread > 16 else reach))
     trial = lines.stencil(unit * _FIRST_STEP)
-    sound = trial.bound < 1e-4 * trial.size
+    reliable = trial.bound < 1e-4 * trial.size
     if unit > 1:  # a long step can pass over a ripple
         usual = lines.stencil(_FIRST_STEP)
-        sound &= (np.abs(trial.slope - usual.slope) <= usual.bound) & (trial.error < usual.error)
-    return unit * _FIRST_STEP if sound.mean() > 0.5 else _FIRST_STEP
+        reliable &= (np.abs(trial.slope - usual.slope) <= usual.bound) & (trial.error < usual.error)
+    return unit * _FIRST_STEP if reliable.mean() > 0.5 else _FIRST_STEP
 
 
 def _noise(lines: _Lines, step: float) -> float:
@@ -167,11 +167,11 @@ def _search(lines: _Lines, start: float, enough: float) -> _Estimate:
         better = (agrees & (new.error < old.error)) | (unresolved & curve)
         for kept, found in zip(best, new, strict=True):
             kept[active[better]] = found[better]
-        onward = (better | unresolved) & (~shrinking | (new.truncation > new.rounding))
+        improving = (better | unresolved) & (~shrinking | (new.truncation > new.rounding))
         # Roughness that shorter steps do not cure is rounding inside the function: turn round.
-        noisy = shrinking & ~better & ~onward & (old.error > enough)
+        noisy = shrinking & ~better & ~improving & (old.error > enough)
         rough[active[noisy]], step[active[noisy]] = False, best.step[active[noisy]]
-        active = active[noisy | (onward & (new.error > _TARGET * new.size))]
+        active = active[noisy | (improving & (new.error > _TARGET * new.size))]
     return best
 
 

@@ -46,7 +46,7 @@ def clean_mesh(points: Array, blocks: Blocks) -> skfem.Mesh:
         points, children = straightened(points, shape, cells)
         straight += children
     parts = []
-    for shape, cells in _glued(points, _gathered(straight), given):
+    for shape, cells in _merged(points, _gathered(straight), given):
         first = np.unique(column_keys(np.sort(cells, axis=0)), return_index=True)[1]
         points, cells = simplices(points, shape, cells[:, np.sort(first)])
         parts.append(cells)
@@ -88,7 +88,7 @@ def _flattened(points: Array, dim: int) -> Array:
     return points[np.sort(np.argsort(-widths)[:dim])]
 
 
-def _glued(points: Array, blocks: Blocks, given: int) -> Blocks:
+def _merged(points: Array, blocks: Blocks, given: int) -> Blocks:
     """Merge coincident nodes. Those below ``given`` came with the mesh and may only join separate pieces."""
     shortest = np.inf
     for _, cells in blocks:
@@ -144,18 +144,18 @@ def _check_tiling(points: Array, cells: Array) -> None:
     keys = 2 * column_keys(facets) + sides
     order = np.argsort(keys)
     keys = keys[order]
-    clashes = points[:, facets[:, order[1:][keys[1:] == keys[:-1]]]].mean(axis=1)
-    if not clashes.size:
+    overlaps = points[:, facets[:, order[1:][keys[1:] == keys[:-1]]]].mean(axis=1)
+    if not overlaps.size:
         # Just beyond a facet that has one cell, near each of its vertices, there must be no other cell.
         changes = np.diff(keys // 2, prepend=-1, append=-1) != 0
         boundary = order[changes[1:] & changes[:-1]]
         ends = points[:, facets[:, boundary]]
         near = 0.8 * ends + 0.2 * ends.mean(axis=1, keepdims=True)
         probes = near + 1e-4 * (near - points[:, None, cells.ravel()[boundary]])
-        clashes = _covered(probes.reshape(dim, -1), corners)
-    if clashes.size:
+        overlaps = _covered(probes.reshape(dim, -1), corners)
+    if overlaps.size:
         raise InputError(
-            f"cells overlap, or do not meet face to face, at {_place(clashes[:, 0])}. Mesh the domain as "
+            f"cells overlap, or do not meet face to face, at {_place(overlaps[:, 0])}. Mesh the domain as "
             "one body (in gmsh, join its parts with BooleanFragments)."
         )
 

@@ -74,6 +74,14 @@ def test_a_vectorised_callable_gets_whole_arrays():
     assert len(calls) <= 5
 
 
+def test_the_fallback_to_a_loop_is_logged_with_its_cause(caplog):
+    with caplog.at_level("INFO", "femhjb"):
+        read(lambda x: np.cos(x))(POINTS)
+        assert not caplog.text
+        read(lambda x: math.cos(x))(POINTS)
+    assert "TypeError" in caplog.text and "point by point" in caplog.text
+
+
 def test_errors_of_the_math_module_are_values_that_are_not_finite():
     values = read(lambda x: math.log(x) + math.exp(x))(np.array([[-1.0, 1.0, 1e4]]))
     assert_array_equal(values, [np.nan, math.e, np.inf])
