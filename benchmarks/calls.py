@@ -107,7 +107,7 @@ def memory() -> Iterator[Target]:
 def points() -> Iterator[Target]:
     """Both sides are timed after a first call, so neither pays for its search structure."""
     solution = femhjb.solve(posed(WELL))
-    nodes = solution.at(None).space.nodes.T
+    nodes = solution._pair.answer.space.nodes.T
     nodes = nodes[solution.holds(nodes)]
     linear = LinearNDInterpolator(nodes, solution.value(nodes))
     cloud = solution.center + solution.radius * np.random.default_rng(0).uniform(-0.6, 0.6, (10**6, 2))

@@ -6,6 +6,7 @@ from femhjb.support import interrupt as _interrupt  # noqa: F401
 from femhjb import landscapes
 from femhjb.density import Density, NearestGibbs, gibbs
 from femhjb.evaluation import evaluate
+from femhjb.loading import load
 from femhjb.mesh.files import read_mesh, write_mesh
 from femhjb.paths.simulation import Paths
 from femhjb.problems.control import Actions, ControlProblem
@@ -14,7 +15,6 @@ from femhjb.problems.policies import Policy
 from femhjb.problems.temperature import TemperatureControl
 from femhjb.solution import Solution
 from femhjb.solver import ball, solve
-from femhjb.storage import load
 from femhjb.studies.annealing import Annealing, Constant, PowerLaw, ReplicaExchange, anneal
 from femhjb.studies.sweep import sweep
 from femhjb.support.errors import ConvergenceError, InputError

@@ -11,15 +11,17 @@ from scipy.spatial import KDTree
 from femhjb.functions.function import Function, as_function
 from femhjb.mesh.quadrature import barycentric
 from femhjb.paths.coefficients import continued
+from femhjb.paths.process import Process
 from femhjb.problems.base import Hamiltonian, Problem, Response
 from femhjb.problems.controls.averaging import settled_coefficients
 from femhjb.problems.controls.sets import Actions, control_names
-from femhjb.problems.fixed_policy import Feedback, FixedPolicy, Model, controls_of, mean_coefficients
+from femhjb.problems.fixed_policy import Feedback, FixedPolicy, Model, mean_coefficients
 from femhjb.problems.policies import PointMass, Policy
-from femhjb.solution import Solution, tolerance
+from femhjb.solution import Solution, optimal_process, tolerance
 from femhjb.solver import solve
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
+from femhjb.support.errstate import default_errstate
 from femhjb.support.validation import quoted
 
 __all__ = ["evaluate", "with_policy"]
@@ -28,6 +30,7 @@ _BLOCK = 256  # points whose quadrature over the controls is held at once
 _NOT_COEFFICIENTS = dict.fromkeys(["exploration", "discount", "horizon", "terminal", "exit_value"])
 
 
+@default_errstate()
 def evaluate(problem: Model, policy: Any, **options: Any) -> Solution:
     """The solution under a fixed policy, whose value less that of ``solve(problem)`` is the regret.
 
@@ -61,7 +64,7 @@ def with_policy(problem: Model, policy: Any, tol: float | None) -> Problem:
     if isinstance(other, FixedPolicy):
         return with_policy(problem, other.rule.source, tol)
     ours, theirs = (
-        f"dim={model.dim} and the control {', '.join(control_names(controls_of(model)))}"
+        f"dim={model.dim} and the control {', '.join(control_names(model.controls))}"
         for model in (problem, cast(Model, other))
     )
     if ours != theirs:
@@ -120,30 +123,31 @@ class _OptimalLaw:
         return Response(*(np.concatenate(part, axis=-1) for part in parts))
 
     def _averaged(self, model: Model, points: Array, t: float) -> Response:
-        policy, controls = self.policy(points, t), controls_of(self._model)
+        policy, controls = self.policy(points, t), self._model.controls
         if isinstance(controls, Actions) or len(controls) > 1 or isinstance(policy, PointMass):
             means = mean_coefficients(model, *policy.quadrature(), points, t)
         else:
             means = settled_coefficients(model, policy, controls[0], points, t, self._accuracy)
         # Among a continuum of controls, a law on finitely many earns no entropy, as a feedback earns none.
-        same_measure = isinstance(controls_of(model), Actions) == isinstance(controls, Actions)
+        same_measure = isinstance(model.controls, Actions) == isinstance(controls, Actions)
         return means._replace(value=means.value - same_measure * model.exploration * policy.entropy)
 
     def _sides(self, points: Array) -> Array:
         """Whether a bang-bang control lies above each level halfway between two of its values, ``(m, n)``."""
-        controls, chosen = controls_of(self._model), self.policy(points, 0.0).moments().mean
+        controls, chosen = self._model.controls, self.policy(points, 0.0).moments().mean
         ends = controls.table if isinstance(controls, Actions) else [side.within(1) for side in controls]
         levels = [(values[1:] + values[:-1]) / 2 for values in map(np.unique, ends)]
         return np.concatenate([u > level[:, None] for u, level in zip(chosen, levels, strict=True)])
 
     def _state(self, points: Array, t: float) -> tuple[Hamiltonian, Array, Array]:
         """The solution's own Hamiltonian, gradient and curvature."""
-        value, (anchors, cells) = self.source.at(None if self.autonomous else t), self._anchors(points)
+        timeline, (anchors, cells) = self._process.timeline, self._anchors(points)
+        value = timeline.at(min(max(t, 0.0), self._model.horizon or 0.0))
         return continued(value, anchors if self.source.radius is None else points, anchors, cells)
 
     def _anchors(self, points: Array) -> tuple[Array, Array]:
         """For each point, itself or a point of the mesh that stands in for it, and the cell of that."""
-        geometry, center = self.source.level.geometry, self.source.center
+        geometry, center = self._process.timeline.space.geometry, self.source.center
         if center is not None:
             rays = points - center[:, None]
             anchors = points - rays * (1 - 1 / np.maximum(np.linalg.norm(rays, axis=0) / self._reach, 1))
@@ -156,6 +160,10 @@ class _OptimalLaw:
         return anchors, cells
 
     @cached_property
+    def _process(self) -> Process:
+        return optimal_process(self.source)
+
+    @cached_property
     def _reach(self) -> float:
         assert self.source.center is not None
-        return 0.999 * self.source.level.geometry.inradius(self.source.center)
+        return 0.999 * self._process.timeline.space.geometry.inradius(self.source.center)

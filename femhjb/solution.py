@@ -1,8 +1,6 @@
 """What `solve` returns."""
 
-import math
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -10,20 +8,21 @@ from typing import Any
 import numpy as np
 from skfem import Mesh
 
-from femhjb.adaptive.evolution import evolve
-from femhjb.adaptive.gap import relaxation_rate
-from femhjb.adaptive.hitting import HittingTimes
-from femhjb.adaptive.inquiry import Inquiry
-from femhjb.adaptive.level import Level
-from femhjb.adaptive.loop import Outcome, Round
-from femhjb.adaptive.starts import FunctionLaw, Spread
-from femhjb.adaptive.stationary import assess_density
-from femhjb.adaptive.validity import holding_cells, require_held, require_stationary
+from femhjb.adaptive.estimate import ErrorEstimate
+from femhjb.adaptive.loop import refine_until
+from femhjb.adaptive.options import Options
+from femhjb.adaptive.pair import DegreePair
 from femhjb.density import Density, gibbs_density
+from femhjb.estimators.backward import representable
+from femhjb.estimators.density import estimate_density
+from femhjb.estimators.evolution import Laws, evolve
+from femhjb.estimators.gap import estimate_gap
+from femhjb.estimators.hitting import HittingTimes
+from femhjb.estimators.policy import estimate_policy
+from femhjb.estimators.starts import FunctionLaw, Spread
 from femhjb.fem.law import Law
 from femhjb.functions.function import as_function
 from femhjb.hjb.relaxation import mean_diagonal
-from femhjb.hjb.scheme import Scheme
 from femhjb.hjb.value import ValueFunction
 from femhjb.paths.process import Process
 from femhjb.paths.simulation import Paths, simulate
@@ -31,15 +30,17 @@ from femhjb.paths.stepping import starting_points
 from femhjb.plotting.export import export_solution
 from femhjb.plotting.plot import plot_solution
 from femhjb.plotting.summary import solution_html, solution_text
-from femhjb.problems.fixed_policy import temperature_control
+from femhjb.problems.base import temperature_range
 from femhjb.problems.policies import Policy
+from femhjb.result import Result
+from femhjb.saving import save
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
-from femhjb.support.errstate import default_errstate_in_methods
+from femhjb.support.errstate import default_errstate, default_errstate_in_methods
 from femhjb.support.points import as_points, as_result
 from femhjb.support.validation import number
 
-__all__ = ["Solution", "tolerance"]
+__all__ = ["Solution", "optimal_process", "tolerance"]
 
 _FINEST_TOLERANCE = 1e-11
 _LAW_SHARE = 0.8  # of a density's tolerance; the rest is for integration
@@ -68,16 +69,14 @@ class Solution:
         tol: The tolerance that was met, or None if none was enforced.
         center, radius: The ball in which the solution holds, or None on a given mesh.
         history: The ``unknowns``, ``error`` and ``seconds`` of each mesh on the way.
-
-    ``level``, ``at`` and ``process`` serve femhjb's other modules, and may change with any release.
     """
 
-    def __init__(self, level: Level, error: float, history: tuple[Round, ...], tol: float | None) -> None:
-        self.level = level.bare()
-        self.error, self.history, self.tol = error, history, tol
-        self.problem, ball = level.setting.problem, level.setting.ball
-        self.center: Array | None = None if ball is None else ball.center
-        self.radius: float | None = None if ball is None else float(ball.radius)
+    def __init__(self, result: Result) -> None:
+        self._result, self._pair = result, result.pair
+        self.problem: Any = result.pair.problem
+        self.error, self.history = result.error, result.history
+        self.tol = result.pair.tol if result.options.enforced else None
+        self.center, self.radius = result.pair.domain.center, result.pair.domain.radius
         self._densities: dict[float, Density] = {}
 
     def __repr__(self) -> str:
@@ -88,55 +87,57 @@ class Solution:
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the functions alone, without the matrices and densities that can be made again."""
-        old = self.level
-        low, high = (
-            replace(solved.bare(), scheme=Scheme(self.problem, solved.value.space, solved.scheme.whole_space))
-            for solved in (old.low, old.high)
-        )
-        level = Level(replace(old.setting, progress=None), old.geometry, old.tol).holding(low, high)
-        return Solution, (level, self.error, self.history, self.tol)
+        result, (low, high) = self._result, (self._pair.low, self._pair.high)
+        pair = DegreePair(low, high, self.degree, time_share=self._pair.time_share)
+        return Solution, (result._replace(pair=pair, options=result.options._replace(progress=None)),)
 
     @property
     def mesh(self) -> Mesh:
-        return self.level.geometry.mesh
+        return self._pair.geometry.mesh
 
     @property
     def degree(self) -> int:
-        return self.level.setting.degree
+        return self._pair.degree
 
     @property
     def unknowns(self) -> int:
-        return self.level.answer.value.space.size
+        return self._pair.answer.space.size
 
     def holds(self, points: Any) -> Any:
         """Whether the solution holds at each point."""
         points, single = as_points(points, self.problem.dim)
-        return as_result(holding_cells(self.level, points) >= 0, single)
+        return as_result(self._pair.domain.locate(self._pair.geometry, points) >= 0, single)
 
     def value(self, points: Any, t: float | None = None) -> Any:
         """v, of shape ``(n,)``."""
         points, cells, single = self._locate(points)
-        return as_result(self.problem.sign * self.at(t)(points, cells), single)
+        return as_result(
+            self.problem.sign * self._pair.answer.timeline.at(self._time(t))(points, cells), single
+        )
 
     def gradient(self, points: Any, t: float | None = None) -> Array:
         """∇v, of shape ``(n, dim)``."""
         points, cells, single = self._locate(points)
-        return as_result(self.problem.sign * self.at(t).gradient(points, cells), single)
+        value = self._pair.answer.timeline.at(self._time(t))
+        return as_result(self.problem.sign * value.gradient(points, cells), single)
 
     def hessian(self, points: Any, t: float | None = None) -> Array:
         """D²v, of shape ``(n, dim, dim)``."""
-        points, cells, single = self._locate(points)
-        return as_result(self.problem.sign * self.at(t).hessian(points, cells), single)
+        value, points, cells, single = self._for_policy(points, t)
+        return as_result(self.problem.sign * value.hessian(points, cells), single)
 
     def temperature(self, points: Any, t: float | None = None) -> Any:
         """Half the variance that the optimal process gains per unit of time and per coordinate, ``(n,)``."""
-        points, cells, single = self._locate(points)
-        return as_result(mean_diagonal(self.at(t).response(points, cells).diffusion), single)
+        value, points, cells, single = self._for_policy(points, t)
+        return as_result(mean_diagonal(value.response(points, cells).diffusion), single)
 
     def policy(self, points: Any, t: float | None = None) -> Policy:
-        """The optimal law of the control at each point."""
-        points, cells, single = self._locate(points)
-        policy = self.at(t).policy(points, cells)
+        """The optimal law of the control at each point.
+
+        Like `temperature` and `hessian`, it refines a private copy of v when it is first called, if need be.
+        """
+        value, points, cells, single = self._for_policy(points, t)
+        policy = value.policy(points, cells)
         return policy.single() if single else policy
 
     def stationary_density(self, *, tol: float | None = None) -> Density:
@@ -144,28 +145,21 @@ class Solution:
 
         ``tol`` is the solution's by default. The value function is refined privately if need be.
         """
-        asked = tolerance(tol, self.level.tol)
-        if asked not in self._densities:
-            require_stationary(self.level, "stationary density")
-            if (thermal := temperature_control(self.problem)) and np.ptp(thermal.temperature_range) == 0:
-                self._densities[asked] = gibbs_density(
-                    thermal.landscape,
-                    thermal.temperature_range[0],
-                    tol=asked,
-                    geometry=self.level.geometry if self.radius is None else None,
-                    survey=self.level.setting.survey,
-                )
-            else:
-
-                def present(outcome: Outcome[Any]) -> Density:
-                    return self._density(outcome.result, outcome.error, asked)
-
-                inquiry = self._inquiry(tol, _LAW_SHARE)
-                assess = partial(assess_density, tol=min(inquiry.tol, 1e-3) if inquiry.enforced else 1e-3)
-                self._densities[asked] = present(
-                    inquiry.settle(assess, "stationary density", present, math.inf)
-                )
-        return self._densities[asked]
+        (asked, options), pair = self._request(tol, "stationary density"), self._pair
+        if asked in self._densities:
+            return self._densities[asked]
+        if self.problem.landscape and np.ptp(span := temperature_range(self.problem)) == 0:
+            geometry = None if pair.far_cells.size else pair.geometry
+            density = gibbs_density(
+                self.problem.landscape, span[0], tol=asked, geometry=geometry, survey=pair.domain.survey
+            )
+        else:
+            goal = _LAW_SHARE * asked
+            accuracy = min(goal, 1e-3) if options.enforced else 1e-3
+            estimator = partial(estimate_density, tol=accuracy, adapt=options.adapt)
+            outcome = refine_until(pair, estimator, goal, options, "stationary density")
+            density = outcome.require(lambda _, found: self._density(found.result, found.error, asked))
+        return self._densities.setdefault(asked, density)
 
     def evolve(self, start: Any, times: Any, *, tol: float | None = None) -> Any:
         """The density of the optimal process at each of the ``times``, within ``tol`` in total variation.
@@ -173,12 +167,12 @@ class Solution:
         ``start`` is a point, a `Density`, or a function to which the first density is proportional.
         Returns a list of densities, or one density for one bare time.
         """
-        asked, given = tolerance(tol, self.level.tol), np.array(times, object)
+        (asked, options), given = self._request(tol), np.array(times, object)
         moments = [number("times", time, non_negative=True) for time in given.flat]
         if given.ndim > 1:
             raise InputError(f"times must be one time or a list of them, not of shape {given.shape}.")
         if self.problem.horizon is not None:
-            self.at(max(moments, default=0))
+            self._time(max(moments, default=0))
         if self.problem.exit_value is not None:
             raise InputError("A process that stops at the boundary loses its density. Use simulate.")
         first = self._start(start, asked)
@@ -186,7 +180,7 @@ class Solution:
             raise InputError("A point has no density at time 0. Ask for later times only.")
         later = np.setdiff1d(moments, 0)
 
-        def present(laws: list[tuple[Law, float]]) -> Any:
+        def present(laws: Laws) -> Any:
             found = {time: self._density(*law, asked) for time, law in zip(later, laws, strict=True)}
             densities = [found.get(time, first) for time in moments]
             return densities if given.ndim else densities[0]
@@ -194,23 +188,26 @@ class Solution:
         if not later.size:
             return present([])
         origin = Spread(first.law.geometry, first.log) if isinstance(first, Density) else first
-        return evolve(self._inquiry(tol, _LAW_SHARE), origin, later, present)
+        outcome = evolve(self._pair, origin, later, _LAW_SHARE * asked, options)
+        return outcome.require(lambda _, found: present(found.result))
 
     def relaxation_rate(self, *, tol: float | None = None) -> float:
         """The spectral gap of the optimal process's generator, to a relative error of ``10 * tol``."""
-        require_stationary(self.level, "relaxation rate")
-        return relaxation_rate(self._inquiry(tol))
+        asked, options = self._request(tol, subject := "relaxation rate")
+        outcome = refine_until(self._pair, partial(estimate_gap, tol=asked), asked, options, subject)
+        return outcome.require(lambda _, found: float(representable(np.array(found.result), subject)))
 
     def hitting_time(self, region: Any, *, tol: float | None = None) -> Callable[[Any], Any]:
         """The mean time to reach a ``region`` such as ``"x < -1"``, as a function of the starting points.
 
         Its relative error is at most ``100 * tol``. It refines its mesh for the points that it is given.
         """
-        require_stationary(self.level, "mean hitting time")
-        times = HittingTimes(self._inquiry(tol), region)
+        times = HittingTimes(self._pair, region, *self._request(tol, "mean hitting time"))
 
+        @default_errstate()
         def mean_time(points: Any) -> Any:
             points, _, single = self._locate(points)
+            self._require_unchanged()
             return as_result(times(points), single)
 
         return mean_time
@@ -224,12 +221,7 @@ class Solution:
         """
         starts = starting_points(start, self.problem.dim, paths)
         self._locate(starts.T)
-        return simulate(self.process, starts, duration, seed=seed, step=step)
-
-    @cached_property
-    def process(self) -> Process:
-        """The tabulated policy behind `simulate` and `femhjb.anneal`."""
-        return Process(self.level.answer.timeline, self.center, self.radius)
+        return simulate(optimal_process(self), starts, duration, seed=seed, step=step)
 
     def plot(self, path: Any = None, **options: Any) -> Any:
         """Show the solution or, given a ``path``, write a ``.png``, ``.pdf`` or ``.svg`` picture.
@@ -245,12 +237,33 @@ class Solution:
 
     def save(self, path: Any) -> Path:
         """Write one ``.npz`` file, from which `femhjb.load` restores the solution."""
-        from femhjb.storage import save
+        return save(self._result, path)
 
-        return save(self, path)
+    @cached_property
+    def _process(self) -> Process:
+        """The optimal process, under a value function that is refined until its policy meets ``tol``."""
+        pair, options = self._pair, self._result.options
 
-    def at(self, t: float | None) -> ValueFunction:
-        """The finite-element function behind the answers at one time."""
+        def process(refined: DegreePair, _: Any = None) -> Process:
+            return Process(refined.answer.timeline, self.center, self.radius)
+
+        def best(refined: DegreePair, estimate: ErrorEstimate[None]) -> Any:
+            unenforced = self._result._replace(pair=refined, options=options._replace(enforced=False))
+            return Solution(unenforced) if outcome.failure else process(refined)
+
+        if not options.enforced:
+            return process(pair)
+        outcome = refine_until(pair, partial(estimate_policy, tol=pair.tol), pair.tol, options, "policy")
+        return outcome.require(best)
+
+    def _for_policy(self, points: Any, t: float | None) -> tuple[ValueFunction, Array, Array, bool]:
+        (points, cells, single), time = self._locate(points), self._time(t)
+        value = optimal_process(self).timeline.at(time)
+        if value.space.geometry is not self._pair.geometry:
+            cells = value.space.geometry.locate(points)
+        return value, points, cells, single
+
+    def _time(self, t: float | None) -> float:
         horizon = self.problem.horizon
         if t is not None and horizon is None:
             raise InputError(
@@ -259,12 +272,27 @@ class Solution:
         time = 0.0 if t is None else number("t", t)
         if horizon is not None and not -1e-12 <= time / horizon <= 1 + 1e-12:
             raise InputError(f"t must lie between 0 and the horizon {horizon:g}, not at {time:g}.")
-        return self.level.answer.timeline.at(min(max(time, 0.0), horizon or 0.0))
+        return min(max(time, 0.0), horizon or 0.0)
 
-    def _inquiry(self, tol: float | None, share: float = 1.0) -> Inquiry:
-        """It gets a copy of the level to refine, so that the solution stays as it is."""
-        enforced = tol is not None or self.tol is not None
-        return Inquiry(self.level.bare(), share * tolerance(tol, self.level.tol), enforced)
+    def _require_unchanged(self) -> None:
+        self._result.samples.require_unchanged(self._pair.tol)
+
+    def _request(self, tol: float | None, long_run: str = "") -> tuple[float, Options]:
+        """The tolerance and the options for a further quantity, which may be one of the ``long_run``."""
+        asked, options = tolerance(tol, self._pair.tol), self._result.options
+        self._require_unchanged()
+        if long_run and self.problem.horizon is not None:
+            raise InputError(
+                f"A problem with a horizon has no {long_run}, as its policy changes in time. Use evolve."
+            )
+        if long_run and self.problem.exit_value is not None:
+            raise InputError(f"A process that stops at the boundary has no {long_run}. Leave exit_value out.")
+        if long_run and (pieces := self._pair.geometry.pieces) > 1:
+            raise InputError(
+                f"The mesh has {pieces} separate pieces, between which the process cannot move, so there is "
+                f"no one {long_run}. Solve on each piece alone."
+            )
+        return asked, options._replace(enforced=options.enforced or tol is not None)
 
     def _start(self, start: Any, tol: float) -> Density | Array:
         """A user's start as a density, or as a point ``(dim, 1)``. A bare number in 1D is a point."""
@@ -275,7 +303,7 @@ class Solution:
             return start
         if isinstance(start, str) or callable(start) or hasattr(start, "free_symbols"):
             function = as_function(start, name="start", dim=dim, parameters=self.problem.parameters)
-            return self._density(FunctionLaw(self.level.geometry, function), 0.0, tol)
+            return self._density(FunctionLaw(self._pair.geometry, function), 0.0, tol)
         point = self._locate(start)[0]
         if point.shape[1] != 1:
             raise InputError(
@@ -291,11 +319,17 @@ class Solution:
             whole_space=self.radius is not None,
             center=self.center,
             radius=self.radius,
-            landscape=thermal.landscape if (thermal := temperature_control(self.problem)) else None,
+            landscape=self.problem.landscape,
             parameters=self.problem.parameters,
-            survey=self.level.setting.survey,
+            survey=self._pair.domain.survey,
         )
 
     def _locate(self, points: Any) -> tuple[Array, Array, bool]:
         points, single = as_points(points, self.problem.dim)
-        return points, require_held(self.level, points), single
+        return points, self._pair.domain.require_held(self._pair.geometry, points), single
+
+
+def optimal_process(solution: Solution) -> Process:
+    """The policy behind a solution's answers, for the modules that run or follow it."""
+    solution._require_unchanged()
+    return solution._process

@@ -15,7 +15,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 import femhjb
 from femhjb import ControlProblem, ConvergenceError, InputError
-from femhjb.adaptive.first_mesh import Terrain
+from femhjb.domain.whole_space import WholeSpace
 from femhjb.mesh.geometry import Geometry
 
 LINE = (-math.inf, math.inf)
@@ -298,8 +298,8 @@ def test_a_value_that_varies_in_time_alone():
 
 
 def test_a_kink_beside_a_plane_of_vertices_leaves_no_slivers():
-    terrain = Terrain(femhjb.TemperatureControl("abs(x - 0.004) + x**2 + y**2 + z**2"), 1e-3)
-    geometry = Geometry(terrain.mesh(terrain.ball(None, None), 3))
+    problem = femhjb.TemperatureControl("abs(x - 0.004) + x**2 + y**2 + z**2")
+    geometry = Geometry(WholeSpace.around(problem, 1e-3, None, None).first_mesh(problem, 1e-3))
     sides = geometry.corners[0] - 0.004
     assert (sides.max(axis=0) * sides.min(axis=0) > -1e-12).all()
     assert (geometry.widths / geometry.radii).min() > 0.4

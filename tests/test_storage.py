@@ -62,7 +62,7 @@ def test_callables_are_given_again_and_checked(tmp_path):
         assert np.array_equal(femhjb.load(path, problem=same).value(X), solution.value(X))
     for wrong, message in [
         (None, "problem=..."),
-        (problem.replace(landscape=lambda x: x**4 - x**2 + 1e-7 * x), "another function .* at x = "),
+        (problem.replace(landscape=lambda x: x**4 - x**2 + 1e-7 * x), "another function: .* at x = "),
         (problem.replace(exploration=0.2), "exploration=0.1, not 0.2"),
         (problem.replace(dim=2, landscape="x**4 - x**2"), "dim=1"),
         (STEERED, "same problem"),
@@ -110,7 +110,7 @@ def test_a_version_1_finite_horizon_opens():
 def test_a_file_may_have_other_nodes_and_another_order_of_cells(tmp_path):
     original, rng, changes = femhjb.load(PLANE), np.random.default_rng(0), {}
     order = rng.permutation(original.mesh.nelements)
-    for name, solved in ("low", original.level.low), ("high", original.level.high):
+    for name, solved in ("low", original._pair.low), ("high", original._pair.high):
         space = solved.value.space
         nodes = 0.1 + 0.7 * rng.permutation(space.element.indices)[:, 1:].T / space.degree
         values = space.element.basis(nodes) @ solved.value.values[space.dofs]

@@ -21,11 +21,12 @@ _DEGENERATE = 1e-7  # the least eigenvalue of A that counts as noise
 class Dynamics:
     """A drift ``(dim, points)`` and a diffusion βA, with tr A = dim. The current of p = q/β is −(A∇q + bq).
 
-    ``diffusion`` has shape ``(dim, dim, points)``, or ``(points,)`` if A = I.
+    ``diffusion`` has shape ``(dim, dim, points)``, or ``(points,)`` if A = I. ``far_field`` marks the
+    facets ``(dim + 1, cells)`` at which the mesh ends though the domain does not.
     """
 
-    def __init__(self, space: Space, drift: Array, diffusion: Array, whole_space: bool) -> None:
-        self.space, self.whole_space, dim, shape = space, whole_space, space.dim, space.weights.shape
+    def __init__(self, space: Space, drift: Array, diffusion: Array, far_field: Array) -> None:
+        self.space, self.far_field, dim, shape = space, far_field, space.dim, space.weights.shape
         diffusion = diffusion.reshape(*diffusion.shape[:-1], *shape)
         #: β, ``(q, cells)``
         self.temperature: Array = diffusion if diffusion.ndim == 2 else np.trace(diffusion) / dim
@@ -83,10 +84,8 @@ class Dynamics:
 
     @property
     def may_rest(self) -> Array:
-        """Whether mass can gather at each vertex: not on a boundary that only cuts off the whole space."""
-        allowed = np.ones(self.space.mesh.nvertices, bool)
-        allowed[self.space.mesh.boundary_nodes()] = not self.whole_space
-        return allowed
+        """Whether mass can gather at each vertex: not on the far field."""
+        return ~np.isin(np.arange(self.space.mesh.nvertices), self.space.nodes_on(self.far_field))
 
     def within(self, cells: Array, geometry: Geometry) -> "Dynamics":
         """The same coefficients on some of the cells, which make up that ``geometry``."""

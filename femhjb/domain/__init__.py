@@ -1,1 +1,1 @@
-"""Where a problem is solved, and the meshes that cover it."""
+"""Where a problem is posed: the boundary, the region where answers hold, and the meshes that cover it."""

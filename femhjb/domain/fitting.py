@@ -15,7 +15,6 @@ from femhjb.mesh.geometry import Geometry
 from femhjb.mesh.refinement import bisect, fit_to_surface
 from femhjb.problems.base import Problem
 from femhjb.problems.controls.sets import Actions, control_names
-from femhjb.problems.fixed_policy import controls_of, model_of
 from femhjb.problems.kinks import kink_sides
 from femhjb.support.arrays import Array
 from femhjb.support.errors import ConvergenceError, InputError
@@ -39,7 +38,7 @@ def fit_to_data(
 
 def ranges_of(problem: Problem) -> dict[str, tuple[float, float]]:
     """Finite ranges of the time and of each control, as `narrow_features` takes them."""
-    controls = controls_of(model_of(problem))
+    controls = problem.controls
     if isinstance(controls, Actions):
         ends = [(row.min(), row.max()) for row in controls.table]
     else:

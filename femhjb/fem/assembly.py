@@ -93,15 +93,15 @@ def isotropic_flux(space: Space) -> Tabulated:
     )
 
 
-def flux_matrices(space: Space, tensor: Array | None = None, outer: Array | None = None) -> Array:
+def flux_matrices(space: Space, tensor: Array | None = None, facets: Array | None = None) -> Array:
     """The matrices ``(cells, n, n)`` of ∫ (A∇u·n) w over the facets of each cell.
 
     ``tensor`` holds the local values ``(dim, dim, n, cells)`` of A, which is otherwise the identity.
-    Given the cells ``outer``, the result has only those, and only their facets on the mesh's boundary.
+    Given a mask of ``facets`` ``(dim + 1, cells)``, the result has only those, and only the cells with any.
     """
     geometry, rule = space.geometry, space.facet_rule
-    cells = slice(None) if outer is None else outer
-    normals = (geometry.normals if outer is None else geometry.normals * geometry.on_boundary)[..., cells]
+    cells = slice(None) if facets is None else facets.any(axis=0)
+    normals = (geometry.normals if facets is None else geometry.normals * facets)[..., cells]
     normals = normals.repeat(rule.weights.size // (space.dim + 1), axis=1)
     if tensor is not None:
         normals = np.einsum("ijqc,jqc->iqc", rule.tables[0] @ tensor[..., cells], normals)

@@ -1,5 +1,6 @@
 """Linear systems given by cell matrices: a direct solver, or a two-level iteration for large ones."""
 
+import logging
 import math
 
 import numpy as np
@@ -47,7 +48,7 @@ class System:
         skeleton = space.size - space.element.interior_dofs * len(matrices)
         small = skeleton <= _DIRECT[space.dim] or space.degree == 1
         self.space, self._pattern = space, pattern_of(space, small or space.dim < 3)
-        direct = small or (space.dim == 2 and (self._pattern.stubborn or not rough))
+        direct = small or (space.dim == 2 and not rough)
         held = np.zeros(space.size, bool)
         if fixed is not None and fixed.size:
             held[fixed] = True
@@ -62,6 +63,11 @@ class System:
             self._solver = _Direct(self._pattern, condensed)
         else:
             self._solver = _TwoLevel(space, self._pattern, condensed, held, row_scales)
+
+    @property
+    def factorised(self) -> bool:
+        """Whether the solver is direct, from the start or because iterating did not pay."""
+        return isinstance(self._solver, _Direct) or self._solver.factors is not None
 
     def solve(
         self, load: Array, accuracy: float = 1e-10, transposed: bool = False, scale: float = np.inf
@@ -133,7 +139,7 @@ class _TwoLevel:
     ) -> None:
         self._pattern, self._matrices, dofs = pattern, matrices, pattern.dofs
         nodes = pattern.nodes[dofs, None]
-        self._rescue: _Direct | None = None
+        self.factors: _Direct | None = None
         # In 2D, iterate only until that has cost as much as a factorisation.
         self._budget = 0.7 * pattern.size**0.5 if space.dim < 3 else np.inf
         # Each cell has a say in a node in proportion to its part of the diagonal.
@@ -175,7 +181,7 @@ class _TwoLevel:
         self._coarse = _factorise(coarse + sparse.diags_array(1e-12 * diagonal + (diagonal == 0)))
 
     def solve(self, load: Array, accuracy: float, transposed: bool, scale: float) -> Array:
-        if self._rescue is None:
+        if self.factors is None:
             matrices, cycle = (
                 (self._matrices.mT, self._transposed_cycle) if transposed else (self._matrices, self._cycle)
             )
@@ -202,9 +208,11 @@ class _TwoLevel:
             # Whoever asks for a rough step has cheaper remedies than a factorisation that takes minutes.
             if np.isinf(self._budget) and load.size > _DIRECT_AS_LAST_RESORT / (6 if accuracy > 1e-3 else 1):
                 raise LinearSolveError(f"GMRES did not reach a relative residual of {accuracy:.0e}")
-            self._pattern.stubborn = True
-            self._rescue = _Direct(self._pattern, self._matrices)
-        return self._rescue.solve(load, accuracy, transposed, scale)
+            logging.getLogger("femhjb").info(
+                "GMRES is slow on %d unknowns, so they are factorised.", load.size
+            )
+            self.factors = _Direct(self._pattern, self._matrices)
+        return self.factors.solve(load, accuracy, transposed, scale)
 
     def _cycle(self, residual: Array) -> Array:
         self._budget -= 1

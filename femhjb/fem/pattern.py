@@ -38,8 +38,6 @@ class Pattern:
 
     def __init__(self, space: Space, ordered: bool) -> None:
         element, self.ordered = space.element, ordered
-        #: Whether an iteration has failed to pay on this space.
-        self.stubborn = False
         self.outer = element.size - element.interior_dofs
         spans = (element.indices[: self.outer] > 0) @ 2 ** np.arange(space.dim + 1)
         _, leaders, owner, counts = np.unique(

@@ -65,11 +65,6 @@ class Space:
         return self.gather(np.broadcast_to(np.arange(self.geometry.cells), self.dofs.shape))
 
     @cached_property
-    def boundary_nodes(self) -> Array:
-        on_facet = (self.element.indices == 0) @ self.geometry.on_boundary
-        return np.unique(self.dofs[on_facet])
-
-    @cached_property
     def points(self) -> Array:
         """The quadrature points, ``(dim, q, cells)``."""
         return self.geometry.to_physical(self.rule.points)
@@ -78,6 +73,10 @@ class Space:
     def weights(self) -> Array:
         """The quadrature weights, ``(q, cells)``."""
         return self.rule.weights[:, None] * self.geometry.volumes
+
+    def nodes_on(self, facets: Array) -> Array:
+        """The nodes on the facets that a mask ``(dim + 1, cells)`` marks, each opposite its vertex."""
+        return np.unique(self.dofs[(self.element.indices == 0) @ facets])
 
     def gather(self, local: Array) -> Array:
         """The vector ``(..., size)`` of a continuous field's local values."""

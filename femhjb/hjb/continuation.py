@@ -4,19 +4,15 @@ From a poor start each front between hot and cold moves only a little per step, 
 fronts may never settle. Extra diffusion widens them. Continuation in the exploration does not help.
 """
 
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
 
-from femhjb.fem.linear import System
-from femhjb.fem.newton import NewtonError, Root
+from femhjb.fem.newton import NewtonError
 from femhjb.hjb.relaxation import mean_diagonal
-from femhjb.hjb.scheme import PLAIN, Scheme
+from femhjb.hjb.scheme import PLAIN, Norm, Root, Scheme
 from femhjb.hjb.value import ValueFunction
-from femhjb.problems.fixed_policy import temperature_control
-from femhjb.support.arrays import Array
 
 __all__ = ["solve_by_continuation"]
 
@@ -28,20 +24,20 @@ def solve_by_continuation(
     scheme: Scheme,
     guess: ValueFunction,
     viscosity: float | None,
-    norm: Callable[[Array, Array], float],
+    norm: Norm,
     tolerance: float,
     reduction: float,
-) -> tuple[ValueFunction, Root[System]]:
-    """Solve with the least viscosity that this mesh allows, which is left in ``scheme.viscosity``.
+) -> Root:
+    """Solve with the least viscosity that this mesh allows.
 
     ``viscosity`` is that for which ``guess`` was made, or None for a guess that knows nothing.
     """
 
-    def attempt(start: ValueFunction, added: float) -> tuple[ValueFunction, Root[System]]:
-        scheme.viscosity = added
-        return scheme.solve(start, norm, max(tolerance, 1e-3) if added else tolerance, reduction=reduction)
+    def attempt(start: ValueFunction, added: float) -> Root:
+        accuracy = max(tolerance, 1e-3) if added else tolerance
+        return scheme.solve(start, norm, accuracy, viscosity=added, reduction=reduction)
 
-    if viscosity is None and temperature_control(scheme.problem) is None:
+    if viscosity is None and scheme.problem.landscape is None:
         with suppress(NewtonError):
             guess = _stabilised(scheme, guess, norm)
     if not viscosity:
@@ -64,15 +60,14 @@ def solve_by_continuation(
             added *= _RATIO**2
     while added:
         try:
-            best = attempt(best[0], added / _RATIO if added > negligible * _RATIO else 0.0)
+            best = attempt(best.value, added / _RATIO if added > negligible * _RATIO else 0.0)
         except NewtonError:
-            scheme.viscosity = added
             break
-        added = scheme.viscosity
+        added = best.viscosity
     return best
 
 
-def _stabilised(scheme: Scheme, guess: ValueFunction, norm: Callable[[Array, Array], float]) -> ValueFunction:
+def _stabilised(scheme: Scheme, guess: ValueFunction, norm: Norm) -> ValueFunction:
     """A start whose policy keeps the process in hand, from ever longer horizons.
 
     If paths spread faster than the discount, Newton's method would find the root that lets them go.
@@ -85,8 +80,8 @@ def _stabilised(scheme: Scheme, guess: ValueFunction, norm: Callable[[Array, Arr
         rates = ((drift * offsets).sum(axis=0) + mean_diagonal(diffusion)) / squares
         # Polynomials of every degree that the elements hold have to decay within a step.
         growth = space.degree * rates[squares > squares.max() / 4].max()
-        if growth < discount or elapsed > 5 / discount or not scheme.whole_space:
+        if growth < discount or elapsed > 5 / discount or not scheme.far_cells.size:
             break
-        guess, _ = scheme.solve(guess, norm, 1e-3, known=guess.values, step=0.7 / growth, plain=True)
+        guess = scheme.solve(guess, norm, 1e-3, known=guess.values, step=0.7 / growth, plain=True).value
         guess, elapsed = replace(guess, rates=None), elapsed + 0.7 / growth
-    return scheme.solve(guess, norm, 1e-2, plain=True)[0]
+    return scheme.solve(guess, norm, 1e-2, plain=True).value

@@ -1,22 +1,18 @@
 """The finite horizon: each step back in time is the stationary equation with a larger discount."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
-from femhjb.fem.linear import System
 from femhjb.fem.stepping import march
-from femhjb.functions.function import require_finite
-from femhjb.hjb.scheme import Scheme
+from femhjb.hjb.scheme import Linearisation, Norm, Scheme
 from femhjb.hjb.value import Timeline, ValueFunction
 from femhjb.support.arrays import Array
 
 __all__ = ["step_back"]
 
 _FEWEST_STEPS = 30  # where coefficients depend on time
-
-Norm = Callable[[Array, Array], float]
 
 
 def step_back(scheme: Scheme, norm: Norm, tolerance: float, walls: bool) -> tuple[Timeline, Array]:
@@ -25,29 +21,26 @@ def step_back(scheme: Scheme, norm: Norm, tolerance: float, walls: bool) -> tupl
     With ``walls``, also the most by which a reflecting boundary would have changed each nodal value.
     """
     problem, space = scheme.problem, scheme.space
-    assert problem.horizon is not None and problem.terminal is not None
-    horizon = problem.horizon
-    paid = problem.sign * problem.terminal(space.nodes, t=horizon)
-    require_finite(paid, space.nodes, "The terminal payment")
-    if scheme.whole_space:
-        scheme.admit(paid)
+    assert problem.horizon is not None
+    horizon, paid = problem.horizon, scheme.terminal_values
     last = ValueFunction(problem, space, paid, time=horizon)
 
     def stage(
-        elapsed: float, known: Array, lag: float, guess: Array, jacobian: System | None
-    ) -> tuple[Array, System]:
+        elapsed: float, known: Array, lag: float, guess: Array, jacobian: Linearisation | None
+    ) -> tuple[Array, Linearisation]:
         start = replace(last, values=guess, time=horizon - elapsed)
-        value, root = scheme.solve(start, norm, tolerance / 10, known=known, step=lag, jacobian=jacobian)
-        return value.values, root.jacobian
+        root = scheme.solve(start, norm, tolerance / 10, known=known, step=lag, jacobian=jacobian)
+        return root.value.values, root.jacobian
 
     snapshots, effect, largest = list[ValueFunction](), np.zeros(space.size), np.zeros(space.size)
     longest = np.inf if problem.autonomous else horizon / _FEWEST_STEPS
     for step in march(stage, paid, horizon, norm, tolerance, longest):
         snapshots.append(replace(last, values=step.values, time=horizon - step.time, rates=-step.rates))
         if walls:
-            load = scheme.wall_load(step.values)
+            load = scheme.wall_load(step.values, step.jacobian.trends)
             for _ in range(round(step.length / step.lag)):  # implicit Euler steps with the Jacobian at hand
-                effect = step.jacobian.solve(load + scheme.source_load(effect / step.lag), 1e-5)
+                source = step.jacobian.source_load(space.sample(effect[space.dofs]) / step.lag)
+                effect = step.jacobian.solve(load + source, 1e-5)
             largest = np.maximum(largest, abs(effect))
     # The equation need not hold at the horizon itself, so the rate there is extrapolated.
     first, second = snapshots[:2]

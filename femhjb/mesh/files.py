@@ -14,6 +14,7 @@ from femhjb.mesh.splitting import signed_volumes
 from femhjb.support.arrays import Array
 from femhjb.support.atomic import replacing
 from femhjb.support.errors import InputError
+from femhjb.support.errstate import default_errstate
 
 __all__ = ["as_mesh", "in_space", "meshio_mesh", "read_mesh", "write_mesh"]
 
@@ -42,6 +43,7 @@ _SHAPES = {
 }
 
 
+@default_errstate()
 def read_mesh(path: str | os.PathLike[str]) -> skfem.Mesh:
     """Read a file of gmsh, VTK, Abaqus, Medit or XDMF as a scikit-fem mesh of straight simplices.
 
@@ -87,6 +89,7 @@ def as_mesh(source: skfem.Mesh | str | os.PathLike[str]) -> skfem.Mesh:
         raise InputError(f"Cannot use this mesh: {error}") from error
 
 
+@default_errstate()
 def write_mesh(mesh: skfem.Mesh, path: str | os.PathLike[str]) -> Path:
     """Write a mesh as simplices, in the format that the suffix of ``path`` names, and return the path."""
     if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in _WRITERS:

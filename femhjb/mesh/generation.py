@@ -8,7 +8,7 @@ from skfem import Mesh, MeshLine1, MeshTet1, MeshTri1
 
 from femhjb.support.arrays import Array
 
-__all__ = ["add_shells", "onion", "shell_factors", "simplex_mesh", "subdivided_ball"]
+__all__ = ["add_shells", "shell_factors", "shell_mesh", "simplex_mesh", "subdivided_ball"]
 
 
 def simplex_mesh(points: Array, cells: Array) -> Mesh:
@@ -67,6 +67,6 @@ def add_shells(mesh: Mesh, center: Array, factors: Array) -> tuple[Mesh, Array]:
     return simplex_mesh(np.hstack([mesh.p, *points]), np.hstack([mesh.t, *prisms])), parents
 
 
-def onion(center: Array, radii: Array, layers: int) -> Mesh:
+def shell_mesh(center: Array, radii: Array, layers: int) -> Mesh:
     """A `subdivided_ball` of the first of the ascending ``radii``, with a shell out to each of the others."""
     return add_shells(subdivided_ball(center, radii[0], layers), center, radii[1:] / radii[0])[0]

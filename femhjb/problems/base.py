@@ -11,13 +11,14 @@ For an *isotropic* problem D is a multiple of the identity. A diffusion is then 
 curvature is the trace of X, each of shape ``(n,)``. Otherwise both have shape ``(dim, dim, n)``.
 """
 
-from typing import Any, NamedTuple, Protocol, Self
+from typing import NamedTuple, Protocol
 
 from femhjb.functions.function import Function
+from femhjb.problems.controls.sets import Actions, ControlSet
 from femhjb.problems.policies import Policy
 from femhjb.support.arrays import Array, Selection
 
-__all__ = ["Hamiltonian", "Problem", "Response"]
+__all__ = ["Hamiltonian", "Problem", "Response", "temperature_range"]
 
 
 class Response(NamedTuple):
@@ -68,6 +69,13 @@ class Problem(Protocol):
     def horizon(self) -> float | None: ...
 
     @property
+    def controls(self) -> ControlSet: ...
+
+    @property
+    def landscape(self) -> Function | None:
+        """f, if the drift is −∇f, the running cost is f and the one control is the temperature."""
+
+    @property
     def autonomous(self) -> bool:
         """Whether the Hamiltonian is the same at all times."""
 
@@ -93,8 +101,8 @@ class Problem(Protocol):
     def hamiltonian(self, points: Array, t: float = 0.0) -> Hamiltonian:
         """Raises ``InputError``, naming the point, if a coefficient is not finite at ``points`` (dim, n)."""
 
-    def replace(self, **changes: Any) -> Self:
-        """A copy with other constructor arguments or named parameters."""
 
-    def arguments(self) -> dict[str, Any]:
-        """The constructor's arguments as plain data: text, numbers, lists and dicts, or else callables."""
+def temperature_range(problem: Problem) -> tuple[float, float]:
+    """The lowest and the highest temperature of a problem with a landscape."""
+    assert not isinstance(problem.controls, Actions)
+    return problem.controls[0]

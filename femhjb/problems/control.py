@@ -52,6 +52,8 @@ class ControlProblem:
     _parameters: dict[str, float]
     _given_discount: float | None
 
+    landscape = None
+
     @default_errstate()
     def __init__(
         self,

@@ -11,7 +11,7 @@ import numpy as np
 from femhjb.functions.function import Function, as_function, require_finite
 from femhjb.problems.base import Problem, Response
 from femhjb.problems.control import ControlProblem
-from femhjb.problems.controls.sets import ControlSet, Interval, contains, control_names
+from femhjb.problems.controls.sets import contains, control_names
 from femhjb.problems.policies import PointMass, Policy
 from femhjb.problems.temperature import TemperatureControl
 from femhjb.support.arrays import Array, Selection
@@ -23,10 +23,8 @@ __all__ = [
     "FixedPolicy",
     "Model",
     "Rule",
-    "controls_of",
     "mean_coefficients",
     "model_of",
-    "temperature_control",
 ]
 
 Model = TemperatureControl | ControlProblem
@@ -58,7 +56,7 @@ class Feedback:
     """The rule that takes the control from a function of x and t, or from a list of two."""
 
     def __init__(self, model: Model, source: Any) -> None:
-        given, names = np.array(source, object).ravel(), control_names(controls_of(model))
+        given, names = np.array(source, object).ravel(), control_names(model.controls)
         if len(given) != len(names):
             wanted = "one function" if len(names) == 1 else "a list of two functions"
             raise InputError(
@@ -143,18 +141,9 @@ class _LinearHamiltonian:
         return self.problem.rule.policy(self.points, self.t)
 
 
-def temperature_control(problem: Problem) -> TemperatureControl | None:
-    """The temperature control problem that this is, with or without a fixed policy, or else None."""
-    return model if isinstance(model := model_of(problem), TemperatureControl) else None
-
-
 def model_of(problem: Problem) -> Model:
     """The problem without any fixed policy."""
     return problem.model if isinstance(problem, FixedPolicy) else cast(Model, problem)
-
-
-def controls_of(model: Model) -> ControlSet:
-    return (Interval(*model.temperature_range),) if isinstance(model, TemperatureControl) else model.controls
 
 
 def mean_coefficients(model: Model, nodes: Array, weights: Array, points: Array, t: float) -> Response:
@@ -165,7 +154,7 @@ def mean_coefficients(model: Model, nodes: Array, weights: Array, points: Array,
         shares = weights[first : first + rows]
         control = nodes[:, first : first + rows].reshape(len(nodes), -1)
         places = np.tile(points, len(shares))
-        if not (allowed := contains(controls_of(model), control)).all():
+        if not (allowed := contains(model.controls, control)).all():
             wrong = allowed.argmin()
             raise InputError(
                 f"The policy leaves the controls at {described(COORDINATES[: model.dim], places[:, wrong])}"

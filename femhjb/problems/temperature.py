@@ -14,6 +14,7 @@ import numpy as np
 from femhjb.functions.function import Function, as_function, require_finite
 from femhjb.problems.base import Response
 from femhjb.problems.controls.exponential import exponential_policy, soft_minimum
+from femhjb.problems.controls.sets import ControlSet, Interval
 from femhjb.problems.policies import Policy
 from femhjb.support.arrays import Array, Selection
 from femhjb.support.errstate import default_errstate
@@ -88,6 +89,10 @@ class TemperatureControl:
     @property
     def parameters(self) -> dict[str, float]:
         return dict(self.landscape.parameters)
+
+    @property
+    def controls(self) -> ControlSet:
+        return (Interval(*self.temperature_range),)
 
     @property
     def functions(self) -> tuple[Function, ...]:

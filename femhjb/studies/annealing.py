@@ -8,8 +8,7 @@ import numpy as np
 
 from femhjb.functions.function import Function, as_function, require_finite
 from femhjb.paths.stepping import MOST_STEPS, Stepper, Swarm, euler_step, generator, starting_points
-from femhjb.problems.fixed_policy import temperature_control
-from femhjb.solution import Solution
+from femhjb.solution import Solution, optimal_process
 from femhjb.support.arrays import Array
 from femhjb.support.errors import ConvergenceError, InputError
 from femhjb.support.errstate import default_errstate
@@ -115,7 +114,7 @@ def anneal(
     step_size, rng = number("step_size", step_size, positive=True), generator(seed)
     if isinstance(schedule, _Schedule):
         function = _landscape(landscape, start, paths)
-    elif isinstance(schedule, Solution) and (problem := temperature_control(schedule.problem)):
+    elif isinstance(schedule, Solution) and (problem := schedule.problem).landscape:
         own = {} if isinstance(landscape, Function) else problem.parameters
         function = as_function(landscape, name="landscape", dim=problem.dim, parameters=own)
     else:
@@ -193,7 +192,7 @@ def _controlled(
         log.record(steps, arrived.points, values, arrived.steps)
 
     swarm = Swarm.at(points)
-    stepper = Stepper(solution.process, rng, step_size, _SHARE, lambda x: -log.evaluate(x)[1])
+    stepper = Stepper(optimal_process(solution), rng, step_size, _SHARE, lambda x: -log.evaluate(x)[1])
     stepper.run(swarm, step_size * np.arange(1, log.steps + 1), record)
     return swarm.points
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from femhjb.mesh.files import as_mesh
-from femhjb.problems.base import Problem
+from femhjb.problems.fixed_policy import Model
 from femhjb.problems.temperature import TemperatureControl
 from femhjb.solution import Solution, tolerance
 from femhjb.solver import solve
@@ -31,7 +31,7 @@ Row = dict[str, Any]
 
 @default_errstate()
 def sweep(
-    problem: Problem,
+    problem: Model,
     *,
     client: Any = None,
     store: Any = None,
@@ -109,7 +109,7 @@ def _checked(options: dict[str, Any]) -> dict[str, Any]:
     return options
 
 
-def _combinations(problem: Problem, parameters: dict[str, Any]) -> list[Row]:
+def _combinations(problem: Model, parameters: dict[str, Any]) -> list[Row]:
     arguments = dict.fromkeys(inspect.signature(type(problem)).parameters) | problem.arguments()
     replaced(arguments, dict.fromkeys(parameters))  # refuses unknown names
     axes = [_values(name, given, problem.dim) for name, given in parameters.items()]
@@ -131,7 +131,7 @@ def _values(name: str, given: Any, dim: int) -> list[Any]:
     return values
 
 
-def _attempt(problem: Problem, options: dict[str, Any], measure: Callable[[Solution], Any]) -> Row | str:
+def _attempt(problem: Model, options: dict[str, Any], measure: Callable[[Solution], Any]) -> Row | str:
     """The results for one row, or why there are none."""
     try:
         results = measure(solve(problem, progress=False, **options))

@@ -7,8 +7,6 @@ import pytest
 from scipy import integrate
 
 import femhjb
-from femhjb.adaptive.level import Ball
-from femhjb.adaptive.stationary import _barren
 from femhjb.diffusion.action import least_action
 from femhjb.diffusion.dynamics import Dynamics
 from femhjb.diffusion.stationary import solve_potential
@@ -141,7 +139,7 @@ def test_the_least_action_of_a_gradient_flow_is_the_landscape_over_the_temperatu
     space, beta = Space(Geometry(femhjb.ball(dim, 1.6, 0.4)), 4), 0.01
     (x, *others), points = space.nodes, space.points.reshape(dim, -1)
     drift = -np.vstack([4 * points[0] * (points[0] ** 2 - 1) + 0.3, 2 * points[1:]])
-    action = least_action(Dynamics(space, drift, np.full(points.shape[1], beta), whole_space=True))
+    action = least_action(Dynamics(space, drift, np.full(points.shape[1], beta), space.geometry.on_boundary))
     landscape = (x**2 - 1) ** 2 + 0.3 * x + sum(y**2 for y in others)
     np.testing.assert_allclose(action, (landscape - landscape.min()) / beta, rtol=0.01, atol=1e-3)
 
@@ -165,7 +163,9 @@ def test_a_loose_tolerance_is_met_among_deep_wells(landscape, span, discount, ex
 def test_wells_in_barren_cells_get_no_mass():
     space = Space(Geometry(femhjb.ball(1, 2, 0.05)), 3)
     x = space.points.reshape(1, -1)
-    dynamics = Dynamics(space, -4 * x * (x**2 - 1) - 0.5, np.full(x.size, 0.02), False)
+    dynamics = Dynamics(
+        space, -4 * x * (x**2 - 1) - 0.5, np.full(x.size, 0.02), space.geometry.on_boundary & False
+    )
     plain, wary = (
         solve_potential(dynamics, None, 1e-4, prune=True, barren=space.geometry.centroids[0] < edge).masses
         for edge in (-3, -0.5)
@@ -182,10 +182,3 @@ def test_a_density_integrates_to_one_where_the_landscape_grows_exponentially():
     axis, step = np.linspace(-2, 2.4, 700, retstep=True)
     grid = np.stack(np.meshgrid(axis, axis), axis=-1).reshape(-1, 2)
     assert density(grid).sum() * step**2 == pytest.approx(1, abs=TOL)
-
-
-def test_a_true_well_outside_the_ball_is_never_barren():
-    problem = femhjb.TemperatureControl("1e3*(x**2 - 1)**8", temperature_range=(0.1, 0.2))
-    level = femhjb.solve(problem, adapt=False).level.within(Ball(np.array([-1.0]), 0.1))
-    barren, wells = _barren(level, level.low.dynamics), level.setting.survey.wells
-    assert barren.any() and not barren[level.geometry.locate(wells)].any()

@@ -22,7 +22,7 @@ def transport(space):
 
 
 def error_of_solve(space, with_fixed, transposed, accuracy=1e-10):
-    matrices, fixed = transport(space), space.boundary_nodes if with_fixed else None
+    matrices, fixed = transport(space), space.nodes_on(space.geometry.on_boundary) if with_fixed else None
     rows, columns = np.broadcast_arrays(space.dofs.T[:, :, None], space.dofs.T[:, None])
     matrix = sparse.csr_array((matrices.ravel(), (rows.ravel(), columns.ravel())))
     if with_fixed:
@@ -146,5 +146,5 @@ def test_rough_solves_in_the_plane_stay_accurate_when_they_turn_to_a_factorisati
     for load in rng.normal(size=(12, space.size)):
         wanted = exact.solve(load, transposed=transposed)
         assert abs(rough.solve(load, 1e-5, transposed) - wanted).max() < 1e-3 * abs(wanted).max()
-        ways.append(rough._solver._rescue is not None)
+        ways.append(rough.factorised)
     assert ways[-1] and not ways[0]

@@ -8,7 +8,7 @@ import pytest
 import skfem
 from skfem.helpers import dot, mul
 
-from femhjb.adaptive.limits import unknowns_on
+from femhjb.adaptive.options import unknowns_on
 from femhjb.fem.assembly import (
     Operator,
     apply,
@@ -100,7 +100,7 @@ def test_nodes_are_counted_once_and_the_boundary_is_found(cube, dim, degree):
     space = Space(Geometry(cube(dim, 2, seed=2)), degree)
     assert space.size == unknowns_on(space.mesh, degree) == (2 * degree + 1) ** dim
     on_boundary = abs(space.nodes - 0.5).max(axis=0) > 0.5 - 1e-12
-    np.testing.assert_array_equal(space.boundary_nodes, np.flatnonzero(on_boundary))
+    np.testing.assert_array_equal(space.nodes_on(space.geometry.on_boundary), np.flatnonzero(on_boundary))
 
 
 @pytest.mark.parametrize(("dim", "degree"), [(1, 4), (2, 3), (3, 2)])
@@ -160,7 +160,9 @@ def test_the_outer_flux_is_the_integral_over_the_boundary(cube, dim, degree):
     space, rng = Space(Geometry(cube(dim, 2, seed=6)), degree), np.random.default_rng(6)
     values, outer = rng.normal(size=space.size), np.flatnonzero(space.geometry.on_boundary.any(axis=0))
     loads = np.zeros(space.dofs.shape)
-    loads[:, outer] = apply(flux_matrices(space, None, outer), values[space.dofs[:, outer]])
+    loads[:, outer] = apply(
+        flux_matrices(space, None, space.geometry.on_boundary), values[space.dofs[:, outer]]
+    )
     basis = skfem.FacetBasis(space.mesh, space.element, intorder=2 * degree)
     matrix = skfem.BilinearForm(lambda u, w, at: dot(u.grad, at.n) * w).assemble(basis)
     close(space.add_up(loads), matrix @ values)

@@ -8,6 +8,8 @@ import pytest
 import sympy
 
 import femhjb
+from femhjb.domain.base import Boundary
+from femhjb.domain.whole_space import WholeSpace
 from femhjb.fem.linear import System
 from femhjb.fem.space import Space
 from femhjb.hjb.horizon import step_back
@@ -66,7 +68,7 @@ def test_the_value_and_its_rate_converge_in_time(tolerance):
         ["u"], 0.3, cost="u**2/(2 + 2*t)", controls=LINE, exploration=0, horizon=1, terminal="x**2/2"
     )
     space = Space(Geometry(femhjb.ball(1, 1, 0.5)), 3)
-    scheme, (x,) = Scheme(problem, space, whole_space=True), space.nodes
+    scheme, (x,) = Scheme(problem, space, WholeSpace(np.zeros(1), 1).boundary(space.geometry)), space.nodes
     timeline, _ = step_back(scheme, lambda change, _: abs(change).max(), tolerance, walls=False)
     for t in np.r_[np.linspace(0, 1, 20), 1 - np.geomspace(1e-6, 0.1, 20)]:
         value, curvature = timeline.at(t), 1 / (2 - t + (1 - t**2) / 2)
@@ -97,15 +99,18 @@ JACOBIAN_CASES = {
 def test_the_jacobian_matches_differences(cube, case, whole_space, inertia):
     problem = JACOBIAN_CASES[case]
     space = Space(Geometry(cube(problem.dim, 2, seed=0)), 3)
-    scheme, base = Scheme(problem, space, whole_space), np.sin(2 * space.nodes).sum(axis=0) / 4
+    outer = space.geometry.on_boundary
+    boundary = Boundary(outer & (problem.exit_value is not None), outer & whole_space)
+    scheme, base = Scheme(problem, space, boundary), np.sin(2 * space.nodes).sum(axis=0) / 4
     direction, step = np.random.default_rng(0).normal(size=space.size), 1e-7
 
     def equation(values, **options):
         value = ValueFunction(problem, space, values, rates=inertia * (base - values))
-        return scheme.equation(value, inertia, accuracy=1e-13, **options)
+        return scheme.residual(value, inertia, accuracy=1e-13, **options)
 
-    jacobian, held = equation(base)[1](), scheme.relaxed
-    ahead, behind = (equation(base + sign * step * direction, held=held)[0] for sign in (1, -1))
+    held = equation(base)
+    jacobian = held.linearise()
+    ahead, behind = (equation(base + sign * step * direction, held=held).vector for sign in (1, -1))
     np.testing.assert_allclose(jacobian.solve((ahead - behind) / (2 * step)), direction, rtol=0, atol=1e-5)
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import femhjb
 from femhjb.paths.coefficients import Coefficients
 from femhjb.paths.stepping import euler_step
+from femhjb.solution import optimal_process
 
 LINE = (-math.inf, math.inf)
 SQUARE = skfem.MeshTri.init_symmetric()
@@ -57,9 +58,11 @@ def test_default_steps_resolve_sharp_layers(landscape, options, start):
 
 
 def test_the_table_matches_the_policy(wells):
-    process, points = wells.process, np.random.default_rng(0).uniform(-1.2, 1.2, (2, 20_000))
+    process, points = optimal_process(wells), np.random.default_rng(0).uniform(-1.2, 1.2, (2, 20_000))
     rows = next(process.periods(1.0)).coefficients(points, process.grid.bins(points), 0.0)
-    cost, drift, diffusion = wells.at(None).response(points, wells.level.geometry.locate(points))
+    cost, drift, diffusion = process.timeline.at(0).response(
+        points, process.timeline.space.geometry.locate(points)
+    )
     errors = rows - np.array([cost, *drift, diffusion])
     assert abs(errors).max() < 1e-2 and abs(errors.mean(axis=1)).max() < 2e-5
 
@@ -89,7 +92,7 @@ def test_a_seed_fixes_the_paths_and_each_path_may_have_its_own_start(wells):
 def test_a_quadratic_value_is_carried_on_beyond_the_mesh():
     solution = femhjb.solve(femhjb.ControlProblem(["u"], 1, cost="x**2 + u**2", controls=LINE), tol=1e-6)
     far = np.array([[-10, 10]]) * solution.mesh.p.max()
-    drift = Coefficients(solution.at(None), solution.center, solution.radius)(far)[1]
+    drift = Coefficients(optimal_process(solution).timeline.at(0), solution.center, solution.radius)(far)[1]
     assert drift == pytest.approx(-(math.sqrt(5) - 1) / 2 * far[0], rel=1e-2)
 
 

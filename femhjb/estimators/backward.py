@@ -4,13 +4,14 @@ import math
 
 import numpy as np
 
-from femhjb.adaptive.level import Level, Solved
-from femhjb.adaptive.stationary import low_potential
+from femhjb.adaptive.discrete import DiscreteSolution
+from femhjb.adaptive.pair import DegreePair
 from femhjb.diffusion.dynamics import Dynamics
 from femhjb.diffusion.generator import Generator, deep_wells
 from femhjb.diffusion.stationary import solve_potential
 from femhjb.diffusion.wells import Wells
-from femhjb.problems.temperature import TemperatureControl
+from femhjb.estimators.potential import potential_of
+from femhjb.problems.base import temperature_range
 from femhjb.support.arrays import Array
 from femhjb.support.errors import ConvergenceError, InputError
 
@@ -38,29 +39,31 @@ def representable(logarithms: Array, subject: str) -> Array:
     return np.exp(logarithms)
 
 
-def low_heights(level: Level, tol: float) -> Array:
+def low_heights(pair: DegreePair, tol: float) -> Array:
     """Nodal values of u at the lower degree."""
-    known = _direct_potential(level.low)
-    return low_potential(level, tol, rarest=math.exp(-_REACH)).values if known is None else known
+    known = _direct_potential(pair.low)
+    if known is None:
+        return potential_of(pair.low, pair.potential, 0.3 * tol, rarest=math.exp(-_REACH)).values
+    return known
 
 
-def potentials(level: Level, tol: float) -> tuple[Array, Array]:
+def potentials(pair: DegreePair, tol: float) -> tuple[Array, Array]:
     """Nodal values of u at the two degrees, each under the policy of its own value function."""
     # The passes hold no mass, so a tolerance in total variation has to be much tighter to reach them.
-    low, high = low_heights(level, 0.01 * tol), _direct_potential(level.high)
+    low, high = low_heights(pair, 0.01 * tol), _direct_potential(pair.high)
     if high is None:
-        guess = level.spaces[0].transfer(low, level.spaces[1])
-        high = solve_potential(level.high.dynamics, guess, 1e-3 * tol, rarest=math.exp(-_REACH)).values
+        guess = pair.low.space.transfer(low, pair.high.space)
+        high = solve_potential(pair.high.dynamics, guess, 1e-3 * tol, rarest=math.exp(-_REACH)).values
     return low, high
 
 
 def require_within_reach(
-    level: Level, generator: Generator, wells: Wells, values: Array, scale: float
+    pair: DegreePair, generator: Generator, wells: Wells, values: Array, scale: float
 ) -> None:
     """Raise `ConvergenceError` if a pass that matters lies above the range in which u is solved for."""
     heights, own = generator.potential, deep_wells(generator.dynamics, generator.potential)
     rise = _passes(generator, wells, values, scale).max(initial=0) - heights[own.passes].max(initial=0)
-    if rise > _REACH and _direct_potential(level.high) is None:
+    if rise > _REACH and _direct_potential(pair.high) is None:
         raise ConvergenceError(
             f"The region lies up a slope, where the stationary density is exp(−{rise:.0f}) times that "
             f"at any pass or well. That is followed only to exp(−{_REACH}), except in 1D and at a "
@@ -159,11 +162,11 @@ def _passes(generator: Generator, wells: Wells, values: Array, scale: float) -> 
     return np.where(abs(jumps) > 1e-3 * scale, generator.potential[wells.passes], -np.inf)
 
 
-def _direct_potential(solved: Solved) -> Array | None:
+def _direct_potential(solved: DiscreteSolution) -> Array | None:
     """u where no current flows, so that ∇u = b: at a constant temperature, and in 1D."""
     problem, space = solved.scheme.problem, solved.scheme.space
-    if isinstance(problem, TemperatureControl) and not np.ptp(problem.temperature_range):
-        values = problem.landscape(space.nodes) / problem.temperature_range[0]
+    if problem.landscape and not np.ptp(temperature_range(problem)):
+        values = problem.landscape(space.nodes) / temperature_range(problem)[0]
     elif space.dim == 1:
         roots, lengths = np.sqrt(space.rule.weights)[:, None], space.geometry.jacobian[0, 0]
         slopes = solved.dynamics.slope[0] * lengths

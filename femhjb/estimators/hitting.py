@@ -8,7 +8,15 @@ from typing import Any, NamedTuple
 import numpy as np
 from skfem import Mesh
 
-from femhjb.adaptive.backward import (
+from femhjb.adaptive.discrete import DiscreteSolution
+from femhjb.adaptive.estimate import ErrorEstimate
+from femhjb.adaptive.loop import refine_until
+from femhjb.adaptive.options import Options
+from femhjb.adaptive.pair import DegreePair
+from femhjb.diffusion.dynamics import Dynamics
+from femhjb.diffusion.generator import Generator, Inverse, deep_wells
+from femhjb.diffusion.wells import Wells
+from femhjb.estimators.backward import (
     indicators,
     overflow,
     potentials,
@@ -16,12 +24,7 @@ from femhjb.adaptive.backward import (
     require_confined,
     require_within_reach,
 )
-from femhjb.adaptive.inquiry import Inquiry, undecided
-from femhjb.adaptive.level import Level, Solved
-from femhjb.adaptive.loop import Verdict
-from femhjb.diffusion.dynamics import Dynamics
-from femhjb.diffusion.generator import Generator, Inverse, deep_wells
-from femhjb.diffusion.wells import Wells
+from femhjb.estimators.value import undecided
 from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.newton import NewtonError
 from femhjb.fem.space import Space
@@ -43,7 +46,7 @@ _MOST_SURFACES = 40
 class _Times:
     """The solutions of −LT = 1 at the two degrees, on a mesh that is fitted to the region."""
 
-    level: Level
+    pair: DegreePair
     generators: list[Generator]
     inverse: Inverse
     """That of the higher degree."""
@@ -73,14 +76,13 @@ class HittingTimes:
     far more than most questions need. So the mesh is refined when points need it, and then kept.
     """
 
-    def __init__(self, inquiry: Inquiry, region: Any) -> None:
-        self._inquiry, level = inquiry, inquiry.level
-        problem = level.setting.problem
+    def __init__(self, pair: DegreePair, region: Any, tol: float, options: Options) -> None:
+        self._pair, self._tol, self._options = pair, tol, options
+        problem = pair.problem
         self._region = as_function(region, name="region", dim=problem.dim, parameters=problem.parameters)
-        self._tol, self._enforced = inquiry.tol, inquiry.enforced
-        self._skin = _SKIN * np.ptp(level.geometry.mesh.p)
+        self._skin = _SKIN * np.ptp(pair.geometry.mesh.p)
         self._times: _Times | None = None
-        self._fit(level)
+        self._fit(pair)
 
     def __call__(self, points: Array) -> Array:
         steps = self._skin * np.hstack([np.eye(len(points)), -np.eye(len(points))])
@@ -92,13 +94,11 @@ class HittingTimes:
             return logarithms
 
         if outside.any():
-            outcome = self._inquiry.settle(
-                partial(self._assess, points=points[:, outside]),
-                "mean hitting time",
-                lambda best: np.exp(spread(best.result).clip(max=709)),
-            )
-            self._inquiry = self._inquiry._replace(level=outcome.level)
-            spread(outcome.result)
+            estimator = partial(self._estimate, points=points[:, outside])
+            outcome = refine_until(self._pair, estimator, self._tol, self._options, "mean hitting time")
+            outcome.require(lambda _, estimate: np.exp(spread(estimate.result).clip(max=709)))
+            assert outcome.best
+            self._pair = outcome.best[0]
         return representable(logarithms, "mean hitting time")
 
     def _within(self, points: Array) -> Array:
@@ -110,53 +110,55 @@ class HittingTimes:
             )
         return values == 1
 
-    def _fit(self, level: Level) -> tuple[Space, Array, Array]:
+    def _fit(self, pair: DegreePair) -> tuple[Space, Array, Array]:
         """The higher space on a fitted mesh, its cells in the region, and those with a missed part."""
 
         def side(row: int, points: Array) -> Array:
             return self._region.switches(points)[row]
 
-        mesh: Mesh = level.geometry.mesh
+        mesh: Mesh = pair.geometry.mesh
         rows = range(len(self._region.switches(mesh.p[:, :1])))
         # Moving a vertex avoids slivers, but could take it off another surface, or wipe out a small region.
-        kinked = any(len(f.switches(mesh.p[:, :1])) for f in level.setting.problem.functions)
+        kinked = any(len(f.switches(mesh.p[:, :1])) for f in pair.problem.functions)
         snap = 0.15 if not kinked and self._within(mesh.p)[mesh.t].all(axis=0).any() else 0.0
         surfaces: list[Any] = [partial(side, row) for row in rows[:_MOST_SURFACES]]
         for surface in [*surfaces, self._within]:
             fitted = fit_to_surface(mesh, surface, snap)
             mesh, snap = fitted, snap if fitted is mesh else 0.0
-        space = Space(Geometry(mesh), level.spaces[1].degree)
+        space = Space(Geometry(mesh), pair.high.space.degree)
         samples = self._within(space.points)
         inside = space.rule.weights @ samples > 0.5
         strays: Any = samples.any(axis=0) & ~np.isin(mesh.t, mesh.t[:, inside]).any(axis=0)
-        if not samples.any() and not self._stopped(level, space, inside).size:
+        if not samples.any() and not self._stopped(pair, space, inside).size:
             remedy = "It is empty, or too small to be found"
-            if level.setting.ball is not None:
+            if pair.far_cells.size:
                 remedy += ", or it lies further out: then solve with a radius that reaches it"
             raise InputError(
                 f"No point of the mesh is in the region {quoted(self._region.source)}. {remedy}."
             )
         return space, inside, strays
 
-    def _stopped(self, level: Level, space: Space, inside: Array) -> Array:
+    def _stopped(self, pair: DegreePair, space: Space, inside: Array) -> Array:
         """The nodes of the cells ``inside``, and of a given mesh's outer facets that the region covers."""
         geometry = space.geometry
         middles = (geometry.corners.sum(axis=1, keepdims=True) - geometry.corners) / space.dim
         beyond = middles + self._skin * geometry.normals / np.linalg.norm(geometry.normals, axis=0)
-        covered = geometry.on_boundary & (level.setting.ball is None)
+        covered = geometry.on_boundary & ~pair.domain.boundary(geometry).far_field
         covered[covered] = self._within(beyond[:, covered]) | self._within(middles[:, covered])
         return np.unique(space.dofs[(space.element.indices == 0) @ covered | inside])
 
-    def _assess(self, level: Level, points: Array) -> Verdict[Array]:
-        """The verdict's result holds the logarithms of the times."""
-        if self._times is None or self._times.level is not level:
-            space, inside, strays = self._fit(level)
-            if not self._stopped(level, space, inside).size:
-                return Verdict(points[0], math.inf, _to_parents(level, space, strays.astype(float)))
+    def _estimate(self, pair: DegreePair, points: Array) -> ErrorEstimate[Array]:
+        """The result holds the logarithms of the times."""
+        if pair.low.viscosity or pair.high.viscosity:
+            return undecided(pair)
+        if self._times is None or self._times.pair is not pair:
+            space, inside, strays = self._fit(pair)
+            if not self._stopped(pair, space, inside).size:
+                return ErrorEstimate(points[0], math.inf, _to_parents(pair, space, strays.astype(float)))
             try:
-                self._times = self._solve(level, space, inside, strays)
+                self._times = self._solve(pair, space, inside, strays)
             except (NewtonError, LinearSolveError):
-                return undecided(level, self._tol)
+                return undecided(pair)
         times = self._times
         (low, high), inverse = times.generators, times.inverse
         space, cells = high.space, high.space.geometry.locate(points)
@@ -184,35 +186,37 @@ class HittingTimes:
         # The degrees share the mesh's version of the region, and on a coarse mesh they can agree by chance.
         error, shares = max(errors.max(), 0.3 * min(own.max(), 1)) + unseen, np.minimum(own + inherited, 1)
         shares[np.r_[cells[fine == 0], np.flatnonzero(times.strays)]] = shares.max() or 1
-        if times.strays.any() and self._enforced:
+        if times.strays.any() and self._options.enforced:
             error = math.inf
 
-        growth = 1.0
-        if level.setting.ball is not None:
-            free = np.setdiff1d(space.boundary_nodes, inverse.stopped)
-            lingering = (at_points(space, times.lingering) / size)[errors < 0.1].max(initial=0)
-            if lingering > 0.5:
-                require_confined(high, free, space.dofs[:, cells], "finite mean hitting time")
-            if lingering + overflow(high, times.wells, times.values[1], size.min(), free) > 10 * self._tol:
-                growth = 1.5
-        if error < 0.3 and self._enforced:
-            require_within_reach(level, high, times.wells, times.values[1], size.min())
+        free = np.setdiff1d(space.nodes_on(high.dynamics.far_field), inverse.stopped)
+        lingering = (at_points(space, times.lingering) / size)[errors < 0.1].max(initial=0)
+        if lingering > 0.5:
+            require_confined(high, free, space.dofs[:, cells], "finite mean hitting time")
+        spill = lingering + overflow(high, times.wells, times.values[1], size.min(), free)
+        if error < 0.3 and self._options.enforced:
+            require_within_reach(pair, high, times.wells, times.values[1], size.min())
         logarithms = np.log(size) + inverse.log_scale
-        return Verdict(logarithms, error / _SLACK, _to_parents(level, space, shares), growth=growth)
+        return ErrorEstimate(
+            logarithms,
+            error / _SLACK,
+            _to_parents(pair, space, shares),
+            truncation=min(spill / (10 * self._tol), 100),
+        )
 
-    def _solve(self, level: Level, space: Space, inside: Array, strays: Array) -> _Times:
-        spaces = Space(space.geometry, level.spaces[0].degree), space
+    def _solve(self, pair: DegreePair, space: Space, inside: Array, strays: Array) -> _Times:
+        spaces = Space(space.geometry, pair.low.space.degree), space
         generators = [
             _generator(*parts)
-            for parts in zip((level.low, level.high), potentials(level, self._tol), spaces, strict=True)
+            for parts in zip((pair.low, pair.high), potentials(pair, self._tol), spaces, strict=True)
         ]
         wells = deep_wells(
-            generators[1].dynamics, generators[1].potential, self._stopped(level, space, inside)
+            generators[1].dynamics, generators[1].potential, self._stopped(pair, space, inside)
         )
         values, scales = [], []
         for corrections, generator in enumerate(generators, start=2):
             space, source = generator.space, np.ones_like(generator.heights)
-            inverse = Inverse(generator, wells, self._stopped(level, space, inside))
+            inverse = Inverse(generator, wells, self._stopped(pair, space, inside))
             times, surface = inverse(source), self._surface(space, inside)
             # Facets only approximate a curved surface, so T is made to vanish on the true one instead.
             for _ in range(corrections if surface.nodes.size else 0):
@@ -225,9 +229,9 @@ class HittingTimes:
             values.append(times)
             scales.append(inverse.log_scale)
         values[0] *= math.exp(min(scales[0] - scales[1], 200))
-        lingering = inverse(source * space.geometry.on_boundary.any(axis=0))
+        lingering = inverse(source * generator.dynamics.far_field.any(axis=0))
         misfits = space.rule.weights @ (self._within(space.points) != inside)
-        return _Times(level, generators, inverse, wells, values, strays, misfits, lingering)
+        return _Times(pair, generators, inverse, wells, values, strays, misfits, lingering)
 
     def _surface(self, space: Space, inside: Array) -> _Surface:
         """The nodes between the cells ``inside`` and the others that are not on the region's true surface."""
@@ -249,16 +253,18 @@ class HittingTimes:
         return _Surface(nodes[off], cells[off], (near + 2 * share * reach)[:, off])
 
 
-def _generator(solved: Solved, potential: Array, space: Space) -> Generator:
+def _generator(solved: DiscreteSolution, potential: Array, space: Space) -> Generator:
     """The generator of the optimal process on another mesh of the same domain."""
     own, points = solved.value.space, space.points.reshape(space.dim, -1)
     _, drift, diffusion = solved.value.response(points, own.geometry.locate(points))
     heights = own.interpolate(potential[own.dofs], space.nodes, own.geometry.locate(space.nodes))
-    return Generator(Dynamics(space, drift, diffusion, solved.scheme.whole_space), heights)
+    return Generator(
+        Dynamics(space, drift, diffusion, solved.norm.domain.boundary(space.geometry).far_field), heights
+    )
 
 
-def _to_parents(level: Level, space: Space, shares: Array) -> Array:
-    """The largest of the ``shares`` of a fitted mesh in each cell of the level."""
-    parents = np.zeros(level.geometry.cells)
-    np.maximum.at(parents, level.geometry.locate(space.geometry.centroids), shares)
+def _to_parents(pair: DegreePair, space: Space, shares: Array) -> Array:
+    """The largest of the ``shares`` of a fitted mesh in each cell of the pair."""
+    parents = np.zeros(pair.geometry.cells)
+    np.maximum.at(parents, pair.geometry.locate(space.geometry.centroids), shares)
     return parents

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from skfem import Mesh
 
-from femhjb.adaptive.level import Level
+from femhjb.adaptive.loop import Unsolved
+from femhjb.adaptive.pair import DegreePair
 from femhjb.fem.leaves import Leaves, Peaks
 from femhjb.functions.function import Function, require_finite
 from femhjb.hjb.relaxation import mean_diagonal
@@ -54,18 +55,21 @@ class Spread(NamedTuple):
         return self.log_density(points.reshape(len(points), -1).T).reshape(points.shape[1:])
 
 
-def fitted_to(level: Level, start: Array | Spread, first: float, tol: float) -> Level:
-    """The level with cells not far wider than a spread, or than a point becomes by the time ``first``."""
-    mesh = level.geometry.mesh
-    peaks = _bulk(level, start, tol) if isinstance(start, Spread) else _bloom(level, start, first)
-    if not level.setting.adapt:
-        return level
+def fitted_to(
+    pair: DegreePair, start: Array | Spread, first: float, tol: float, adapt: bool
+) -> DegreePair | Unsolved:
+    """A mesh with cells not far wider than a spread, or than a point becomes by the time ``first``."""
+    mesh = pair.geometry.mesh
+    peaks = _bulk(pair, start, tol) if isinstance(start, Spread) else _bloom(pair, start, first)
+    if not adapt:
+        return pair
     if isinstance(start, Spread):
         mesh = fit_to_surface(mesh, lambda points: start.log(points) > -np.inf, snap=0.0)
     mesh = _resolving(mesh, peaks)
-    if mesh is level.geometry.mesh:
-        return level
-    return level.moved(mesh, level.geometry.locate(Geometry(mesh).centroids), min(level.tol, tol))
+    if mesh is pair.geometry.mesh:
+        return pair
+    warm_start = pair.warm_start(mesh, pair.geometry.locate(Geometry(mesh).centroids), pair.potential)
+    return Unsolved(warm_start, pair.domain, pair.degree, min(pair.tol, tol))
 
 
 def _resolving(mesh: Mesh, peaks: Peaks) -> Mesh:
@@ -74,9 +78,9 @@ def _resolving(mesh: Mesh, peaks: Peaks) -> Mesh:
     return mesh
 
 
-def _bloom(level: Level, point: Array, time: float) -> Peaks:
-    geometry = level.geometry
-    diffusion = level.low.value.response(point, geometry.locate(point)).diffusion
+def _bloom(pair: DegreePair, point: Array, time: float) -> Peaks:
+    geometry = pair.geometry
+    diffusion = pair.low.value.response(point, geometry.locate(point)).diffusion
     width = math.sqrt(2 * time * mean_diagonal(diffusion)[0])
     if width < _NARROWEST * max(np.ptp(geometry.mesh.p), abs(point).max()):
         raise InputError(
@@ -86,18 +90,15 @@ def _bloom(level: Level, point: Array, time: float) -> Peaks:
     return Peaks(point, np.array([width / 3]))
 
 
-def _bulk(level: Level, start: Spread, tol: float) -> Peaks:
+def _bulk(pair: DegreePair, start: Spread, tol: float) -> Peaks:
     """The places that hold the mass. Raises `InputError` if the solution does not hold there."""
     cells = Leaves.of(start.geometry.corners, tol).sampling(lambda points, _: start.log(points).clip(-1e100))
     leaves = cells.uncover(lambda log: log, tol / 100)
     masses = leaves.rule.weights[0][:, None] * np.exp(leaves.samples[0]) * leaves.volumes
-    points, ball = leaves.rule.points.T @ leaves.corners, level.setting.ball
-    if ball is None:
-        beyond = level.geometry.locate(points.reshape(len(points), -1)).reshape(masses.shape) < 0
-    else:
-        beyond = ball.distances(points) > 1
-    if (share := masses[beyond].sum() / masses.sum()) > 2 * max(tol, level.tol):
-        remedy = "Start within the mesh" if ball is None else "Solve with a radius that covers it"
+    points = (leaves.rule.points.T @ leaves.corners).reshape(pair.geometry.dim, -1)
+    beyond = pair.domain.locate(pair.geometry, points).reshape(masses.shape) < 0
+    if (share := masses[beyond].sum() / masses.sum()) > 2 * max(tol, pair.tol):
+        remedy = "Solve with a radius that covers it" if pair.far_cells.size else "Start within the mesh"
         raise InputError(f"The start has {share:.2g} of its mass where the solution does not hold. {remedy}.")
     centroids, radii = leaves[masses.sum(axis=0) > tol / len(leaves)].balls
     return Peaks(centroids, radii / 2)

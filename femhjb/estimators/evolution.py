@@ -4,20 +4,22 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from functools import lru_cache, partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
-from femhjb.adaptive.backward import coefficient_errors, low_heights
-from femhjb.adaptive.inquiry import Inquiry
-from femhjb.adaptive.level import Level, Solved
-from femhjb.adaptive.loop import Verdict
-from femhjb.adaptive.starts import Spread, fitted_to
-from femhjb.adaptive.stationary import error_shown_by
+from femhjb.adaptive.discrete import DiscreteSolution
+from femhjb.adaptive.estimate import ErrorEstimate
+from femhjb.adaptive.loop import Outcome, refine_until
+from femhjb.adaptive.options import Options
+from femhjb.adaptive.pair import DegreePair
 from femhjb.diffusion.dynamics import Dynamics
 from femhjb.diffusion.evolution import Moment, Transport, follow, point_mass, propagate
 from femhjb.diffusion.generator import deep_wells
 from femhjb.diffusion.laws import TransientLaw
+from femhjb.estimators.backward import coefficient_errors, low_heights
+from femhjb.estimators.density import error_shown_by
+from femhjb.estimators.starts import Spread, fitted_to
+from femhjb.estimators.value import undecided
 from femhjb.fem.law import Law
 from femhjb.fem.newton import NewtonError
 from femhjb.support.arrays import Array
@@ -31,36 +33,35 @@ _RUNG = 8.0  # the ratio of the times at which the march is checked on its way t
 Laws = list[tuple[Law, float]]
 
 
-def evolve(inquiry: Inquiry, start: Array | Spread, times: Array, present: Callable[[Laws], Any]) -> Any:
-    """``present`` of the laws and their errors at ascending positive ``times``. A point is ``(dim, 1)``."""
-    level = fitted_to(inquiry.level, start, times[0], inquiry.tol)
-    stops = np.union1d(times, _rungs(level, level.low.dynamics, times[-1]))
-    assess = partial(_assess, start=start, times=times, stops=stops, tol=inquiry.tol)
-    outcome = inquiry._replace(level=level).settle(
-        assess, "evolving density", lambda best: present(best.result), 1e3
-    )
-    return present(outcome.result)
+def evolve(
+    pair: DegreePair, start: Array | Spread, times: Array, tol: float, options: Options
+) -> Outcome[Laws]:
+    """The laws and their errors at ascending positive ``times``. A point is ``(dim, 1)``."""
+    first = fitted_to(pair, start, times[0], tol, options.adapt)
+    stops = np.union1d(times, _rungs(pair, pair.low.dynamics, times[-1]))
+    estimator = partial(_estimate, start=start, times=times, stops=stops, tol=tol)
+    return refine_until(first, estimator, tol, options, "evolving density")
 
 
-def _rungs(level: Level, dynamics: Dynamics, last: float) -> Array:
+def _rungs(pair: DegreePair, dynamics: Dynamics, last: float) -> Array:
     """Times on the way to a late one, at which to see whether the mesh resolves the transient."""
-    inside = level.inside(dynamics.space)[dynamics.space.dofs].any(axis=0)
-    shear = np.ptp(dynamics.slope * dynamics.temperature, axis=1).max(axis=0) / (2 * level.geometry.radii)
+    inside = pair.low.norm.inside[dynamics.space.dofs].any(axis=0)
+    shear = np.ptp(dynamics.slope * dynamics.temperature, axis=1).max(axis=0) / (2 * pair.geometry.radii)
     rungs = _RUNG ** np.arange(1, 6) / max(np.median(shear[inside]), 1e-200)
     return rungs[rungs < last / 2]
 
 
-def _floors(level: Level, last: float, tol: float) -> tuple[Array, Array | None]:
+def _floors(pair: DegreePair, last: float, tol: float) -> tuple[Array, Array | None]:
     """The floors of the deep wells, if the time ``last`` is long enough for a leak to show.
 
     With several, also how much each cell matters to the flux between them.
     """
-    dynamics, space, none = level.low.dynamics, level.spaces[0], np.empty(0, int)
-    extent = np.ptp(space.nodes[:, level.inside(space)], axis=1).max()
-    if level.setting.problem.horizon is not None or last * dynamics.temperature.max() < 10 * extent**2:
+    dynamics, space, none = pair.low.dynamics, pair.low.space, np.empty(0, int)
+    extent = np.ptp(space.nodes[:, pair.low.norm.inside], axis=1).max()
+    if pair.problem.horizon is not None or last * dynamics.temperature.max() < 10 * extent**2:
         return none, None
     try:
-        potential = low_heights(level, tol)
+        potential = low_heights(pair, tol)
     except NewtonError:
         return none, None
     wells = deep_wells(dynamics, potential)
@@ -70,7 +71,7 @@ def _floors(level: Level, last: float, tol: float) -> tuple[Array, Array | None]
     return wells.floors, (1 + above / 4) ** -4
 
 
-def _transport(solved: Solved, floors: Array, upright: Array) -> Callable[[float], Transport]:
+def _transport(solved: DiscreteSolution, floors: Array, upright: Array) -> Callable[[float], Transport]:
     scheme = solved.scheme
     if scheme.problem.horizon is None:
         transport = Transport(solved.dynamics, floors, upright)
@@ -79,25 +80,29 @@ def _transport(solved: Solved, floors: Array, upright: Array) -> Callable[[float
     @lru_cache(maxsize=1)
     def at(time: float) -> Transport:
         _, drift, diffusion = solved.timeline.at(time).relaxed_samples(scheme.hamiltonian(time)).response
-        return Transport(Dynamics(scheme.space, drift, diffusion, scheme.whole_space), floors, upright)
+        return Transport(Dynamics(scheme.space, drift, diffusion, scheme.boundary.far_field), floors, upright)
 
     return at
 
 
-def _assess(level: Level, start: Array | Spread, times: Array, stops: Array, tol: float) -> Verdict[Laws]:
+def _estimate(
+    pair: DegreePair, start: Array | Spread, times: Array, stops: Array, tol: float
+) -> ErrorEstimate[Laws]:
     """Carry both degrees through the ``stops``."""
-    floors, barrier = _floors(level, stops[-1], tol)
-    cells = level.geometry.mesh.t
-    origin = cells[:, level.geometry.locate(start) if isinstance(start, np.ndarray) else []]
+    if pair.low.viscosity or pair.high.viscosity:
+        return undecided(pair)
+    floors, barrier = _floors(pair, stops[-1], tol)
+    cells = pair.geometry.mesh.t
+    origin = cells[:, pair.geometry.locate(start) if isinstance(start, np.ndarray) else []]
     upright = np.asarray(np.isin(cells, origin).any(axis=0))
-    low_at, high_at = (_transport(solved, floors, upright) for solved in (level.low, level.high))
-    coarse, space = level.spaces
+    low_at, high_at = (_transport(solved, floors, upright) for solved in (pair.low, pair.high))
+    coarse, space = pair.low.space, pair.high.space
     lift = coarse.element.basis(space.rule.points)
     shares, spill, doubt, laws = np.zeros(space.geometry.cells), 0.0, 0.0, Laws()
     if isinstance(start, np.ndarray):
         low, high, missed = point_mass(coarse, start), point_mass(space, start), 0.0
     else:
-        low, high = (np.exp(start.log(s.points)) for s in level.spaces)
+        low, high = (np.exp(start.log(s.points)) for s in (coarse, space))
         masses = (space.weights * high).sum(axis=0)
         missed = abs(masses.sum() - 1)
         shares += abs(masses - (coarse.weights * low).sum(axis=0))
@@ -107,11 +112,11 @@ def _assess(level: Level, start: Array | Spread, times: Array, stops: Array, tol
         transport_at: Callable[[float], Transport], density: Array, begin: float, end: float, care: float
     ) -> Iterator[Moment]:
         """The degrees take different ``care``, so that their difference shows the error in time too."""
-        if level.setting.problem.horizon is None:
+        if pair.problem.horizon is None:
             return propagate(transport_at(begin), density, begin, end, _IN_TIME * tol / care / stops.size)
-        return follow(transport_at, density, begin, end, min(tol, 1e-2) * level.time_share * 2 / care)
+        return follow(transport_at, density, begin, end, min(tol, 1e-2) * pair.time_share * 2 / care)
 
-    outer = space.geometry.on_boundary.any(axis=0)
+    outer = pair.far_cells
     for begin, end in pairwise([0.0, *stops]):
         low, passing = deque(advance(low_at, low, begin, end, 1), 1)[0].density, np.zeros_like(shares)
         for time, high, values in advance(high_at, high, begin, end, 4):  # noqa: B020
@@ -142,10 +147,12 @@ def _assess(level: Level, start: Array | Spread, times: Array, stops: Array, tol
         if end in times:
             error = error_shown_by(space.weights * difference)
             error += abs((space.weights * high.clip(0)).sum() - 1)
-            law = TransientLaw(level.high.timeline.at(end), values, transport.dynamics.bending)
+            law = TransientLaw(pair.high.timeline.at(end), values, transport.dynamics.bending)
             laws.append((law, float(error + missed + doubt + _IN_TIME * tol / 2)))
 
     error = max(error for _, error in laws)
-    if level.setting.ball is not None and spill > max(0.1 * tol, 3 * shares[outer].sum()):
-        return Verdict(laws, error + spill, np.zeros_like(shares), growth=2.0)  # no cell is to blame
-    return Verdict(laws, error, shares, additive=True)
+    if spill > max(0.1 * tol, 3 * shares[outer].sum()):
+        return ErrorEstimate(
+            laws, error + spill, np.zeros_like(shares), truncation=1e3
+        )  # no cell is to blame
+    return ErrorEstimate(laws, error, shares, additive=True)

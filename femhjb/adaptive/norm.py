@@ -1,0 +1,72 @@
+"""The norm in which errors of the value function are measured.
+
+    ‖e‖ = max over the nodes of  w·|e| / s,        s = min(max(1, |v|), variation of v).
+
+The weight w is 1 in the region where answers hold, and falls beyond it. The scale s is the one that ``tol``
+promises, or less if v varies by less, so that the policy is right in any units.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from femhjb.domain.base import Domain
+from femhjb.fem.space import Space
+from femhjb.hjb.value import ValueFunction
+from femhjb.problems.base import Problem
+from femhjb.support.arrays import Array
+
+__all__ = ["ErrorNorm"]
+
+
+@dataclass(frozen=True, eq=False)
+class ErrorNorm:
+    problem: Problem
+    domain: Domain
+    space: Space
+    tol: float
+
+    def __call__(self, change: Array, values: Array, offset: float = 0.0) -> float:
+        """The size of a step that takes ``change`` from the nodal ``values``."""
+        return float((abs(change) * self._weights / self._scales(values - change, offset)).max())
+
+    @cached_property
+    def inside(self) -> Array:
+        """Whether each node lies in the region or next to it."""
+        return self._distances <= 1
+
+    def scales(self, value: ValueFunction) -> Array:
+        """s at each node. Outside the region it stays within its range inside."""
+        scales = self._scales(value.values, value.offset)
+        return np.minimum(scales, scales[self.inside].max())
+
+    def _scales(self, values: Array, offset: float) -> Array:
+        inside, size = values[self.inside], abs(values + offset)
+        variation = np.ptp(inside) + abs(values - inside.min()) + self._accrued
+        return np.minimum(np.maximum(1, size), variation + 1e-11 / self.tol * size + 1e-300)
+
+    @cached_property
+    def _distances(self) -> Array:
+        space = self.space
+        spacing = space.geometry.widths[space.node_cells] / space.degree
+        return self.domain.distances(space.nodes) - spacing / self.domain.length(space.geometry)
+
+    @cached_property
+    def _weights(self) -> Array:
+        # Newton's steps show at once what far cells do to the region. Time steps show it only later.
+        return np.maximum(self._distances, 1) ** (-16.0 if self.problem.horizon is None else -6.0)
+
+    @cached_property
+    def _accrued(self) -> float:
+        """A tenth of the least cost that accrues up to a horizon, since v may vary in time alone."""
+        problem, points = self.problem, self.space.geometry.centroids
+        if problem.horizon is None:
+            return 0.0
+        flat = np.zeros(points.shape[1:] if problem.isotropic else (problem.dim, *points.shape))
+        costs = [
+            problem.hamiltonian(points, share * problem.horizon).respond(0 * points, flat).value
+            for share in (0.1, 0.47, 0.8)
+        ]
+        duration = 1 / (problem.discount + 1 / problem.horizon)
+        return 0.1 * duration * float(np.nan_to_num(np.abs(costs), posinf=0).min(axis=1).max())

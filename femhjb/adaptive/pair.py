@@ -1,0 +1,137 @@
+"""The value function on one mesh at two degrees. Their difference measures the error of the lower one."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from skfem import Mesh
+
+from femhjb.adaptive.discrete import DiscreteSolution, solve_on_horizon, solve_stationary
+from femhjb.adaptive.norm import ErrorNorm
+from femhjb.diffusion.stationary import lift
+from femhjb.domain.base import Domain
+from femhjb.fem.space import Space
+from femhjb.hjb.relaxation import Relaxed
+from femhjb.hjb.value import ValueFunction
+from femhjb.mesh.geometry import Geometry
+from femhjb.problems.base import Problem
+from femhjb.support.arrays import Array
+
+__all__ = ["DegreePair", "NodalField", "WarmStart", "degrees"]
+
+
+class NodalField(NamedTuple):
+    space: Space
+    values: Array
+
+
+def degrees(degree: int) -> tuple[int, int]:
+    """Below 3 the other degree is higher, as linear elements have no curvature to check by."""
+    return (degree - 1, degree) if degree > 2 else (degree, degree + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class WarmStart:
+    """A mesh, and what earlier meshes tell about the solution on it."""
+
+    value: ValueFunction
+    """At the lower degree."""
+    viscosity: float | None = None
+    """That for which ``value`` was made, or None if nothing is known."""
+    potential: NodalField | None = None
+    """That of the stationary density."""
+    time_share: float = 1 / 3
+    """The error allowed in a time step of the lower degree, in tolerances. It shrinks from mesh to mesh."""
+
+    @classmethod
+    def cold(cls, problem: Problem, mesh: Mesh, degree: int) -> "WarmStart":
+        space = Space(Geometry(mesh), degree)
+        return cls(ValueFunction(problem, space, np.zeros(space.size)))
+
+    @classmethod
+    def transferred(
+        cls, solved: DiscreteSolution, potential: NodalField | None, mesh: Mesh, parents: Array, degree: int
+    ) -> "WarmStart":
+        """From a solution on another mesh, whose cells ``parents`` are nearest those of this one."""
+        space = Space(Geometry(mesh), degree)
+        hosts = solved.space.hosts(space, parents)
+        value = solved.value.transfer(space, hosts)
+        if value.problem.horizon is None:
+            shift = float(np.median(solved.value.values[solved.norm.inside]))
+            value = replace(value, values=value.values - shift, offset=value.offset + shift)
+        return cls(value, solved.viscosity, potential and NodalField(space, lift(*potential, space, hosts)))
+
+
+@dataclass(frozen=True, eq=False)
+class DegreePair:
+    """``degree`` is the one that was asked for. ``potential`` and ``time_share`` are as in `WarmStart`."""
+
+    low: DiscreteSolution
+    high: DiscreteSolution
+    degree: int
+    potential: NodalField | None = None
+    time_share: float = 1 / 3
+
+    @classmethod
+    def solve(cls, start: WarmStart, domain: Domain, degree: int, tol: float) -> "DegreePair":
+        """Solve at both degrees, to well within ``tol``."""
+        problem, spaces = start.value.problem, (start.value.space,)
+        low_norm, high_norm = (
+            ErrorNorm(problem, domain, space, tol)
+            for space in (*spaces, Space(spaces[0].geometry, degrees(degree)[1]))
+        )
+        strict = problem.dim == 1  # its estimates have wide margins, and would see the iteration
+        if problem.horizon is None:
+            low = solve_stationary(start.value, start.viscosity, low_norm, (1e-4 if strict else 0.05) * tol)
+            guess = low.value.transfer(high_norm.space)
+            high = solve_stationary(guess, low.viscosity, high_norm, 1e-4 * tol, 3e-3).without_matrices()
+        else:
+            # The degrees take different care, so that their difference shows the error in time too.
+            allowed = tol * start.time_share / (10 if strict else 1)
+            low = solve_on_horizon(low_norm, allowed / 2, walls=True)
+            high = solve_on_horizon(high_norm, allowed / 10, walls=False)
+        return cls(low, high, degree, start.potential, start.time_share)
+
+    @property
+    def problem(self) -> Problem:
+        return self.low.norm.problem
+
+    @property
+    def domain(self) -> Domain:
+        return self.low.norm.domain
+
+    @property
+    def tol(self) -> float:
+        return self.low.norm.tol
+
+    @property
+    def geometry(self) -> Geometry:
+        return self.low.space.geometry
+
+    @property
+    def far_cells(self) -> Array:
+        return self.low.scheme.far_cells
+
+    @property
+    def answer(self) -> DiscreteSolution:
+        """The solution at the degree that was asked for."""
+        return self.high if self.degree == self.high.space.degree else self.low
+
+    @cached_property
+    def low_control(self) -> Relaxed:
+        """The control of the lower degree at time 0, at the quadrature points of the higher."""
+        return self.low.value.relaxed_samples(
+            self.high.scheme.hamiltonian(), self.high.space, accuracy=max(self.tol, 1e-9)
+        )
+
+    def warm_start(self, mesh: Mesh, parents: Array, potential: NodalField | None = None) -> WarmStart:
+        start = WarmStart.transferred(self.high, potential, mesh, parents, self.low.space.degree)
+        return replace(start, time_share=self.time_share / 2)
+
+    def without_matrices(self) -> "DegreePair":
+        return replace(self, low=self.low.without_matrices())
+
+    def within(self, domain: Domain) -> "DegreePair":
+        """The same pair, with answers wanted in another region."""
+        return replace(self, low=self.low.within(domain), high=self.high.within(domain))

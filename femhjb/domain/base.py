@@ -1,0 +1,82 @@
+"""What the solvers ask of a domain."""
+
+from abc import ABC, abstractmethod
+from typing import NamedTuple
+
+import numpy as np
+from skfem import Mesh
+
+from femhjb.mesh.geometry import Geometry
+from femhjb.problems.base import Problem
+from femhjb.support.arrays import Array
+from femhjb.support.errors import InputError
+from femhjb.support.validation import COORDINATES, described
+from femhjb.survey import Survey
+
+__all__ = ["Boundary", "Domain"]
+
+
+class Boundary(NamedTuple):
+    """Which condition holds on the facet opposite each vertex, as masks ``(dim + 1, cells)``.
+
+    The rest of the mesh's boundary reflects.
+    """
+
+    exits: Array
+    """The process stops here, and the exit value is paid."""
+    far_field: Array
+    """The mesh ends here, but the domain goes on."""
+
+
+class Domain(ABC):
+    """The set on which the process runs, and the *region* within it where answers hold."""
+
+    center: Array | None = None
+    radius: float | None = None
+    """With ``center``, the ball that is the region. Both are None if that is all of the domain."""
+    survey: Survey | None = None
+    """The wells of the landscape, where they were needed to find the region."""
+
+    @abstractmethod
+    def first_mesh(self, problem: Problem, tol: float) -> Mesh:
+        """A mesh on which the problem's functions are sampled well enough to start from."""
+
+    @abstractmethod
+    def boundary(self, geometry: Geometry) -> Boundary: ...
+
+    @abstractmethod
+    def distances(self, points: Array) -> Array:
+        """How far out points ``(dim, ...)`` of a mesh lie. It is at most 1 in the region."""
+
+    @abstractmethod
+    def length(self, geometry: Geometry) -> float:
+        """The radius of the region."""
+
+    @abstractmethod
+    def reach(self, geometry: Geometry) -> float:
+        """The least of the `distances` on the far field, which is inf if there is none."""
+
+    @abstractmethod
+    def grown(
+        self, mesh: Mesh, problem: Problem, tol: float, excess: float, reach: float
+    ) -> tuple[Mesh, Array]:
+        """The mesh with its far field moved out, and the nearest old cell for each of its own.
+
+        ``excess`` is the truncation error over what it may be, and ``reach`` the least `reach` that will do.
+        """
+
+    @abstractmethod
+    def _remedy(self, points: Array) -> str:
+        """What to tell a user who asks outside the region."""
+
+    def locate(self, geometry: Geometry, points: Array) -> Array:
+        """The cell of each of the points ``(dim, n)``, or −1 outside the region."""
+        return np.where(self.distances(points) <= 1 + 1e-9, geometry.locate(points), -1)
+
+    def require_held(self, geometry: Geometry, points: Array) -> Array:
+        """`locate`, which raises `InputError` in place of a −1."""
+        cells = self.locate(geometry, points)
+        if (cells < 0).any():
+            place = described(COORDINATES[: len(points)], points[:, cells.argmin()])
+            raise InputError(f"The solution does not hold at {place}. {self._remedy(points)}")
+        return cells

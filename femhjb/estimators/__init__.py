@@ -1,0 +1,1 @@
+"""One error estimate for each quantity that has a tolerance."""

@@ -1,0 +1,53 @@
+"""The region where answers have to hold: all but the tolerance of the mass, and the passes between wells."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from femhjb.adaptive.discrete import DiscreteSolution
+from femhjb.adaptive.pair import NodalField
+from femhjb.domain.base import Domain
+from femhjb.estimators.potential import as_start, potential_of
+from femhjb.fem.linear import LinearSolveError
+from femhjb.fem.newton import NewtonError
+from femhjb.support.errors import InputError
+
+__all__ = ["needed_region"]
+
+
+def needed_region(
+    solved: DiscreteSolution, start: NodalField | None, tol: float, share: float
+) -> tuple[Domain, NodalField | None]:
+    """The domain, with a larger region if this one leaves out a pass or ``share * tol`` of the mass.
+
+    Also returns the potential that shows it, if it will serve as a start.
+    """
+    domain: Any = solved.norm.domain
+    if not solved.scheme.far_cells.size:
+        return domain, start
+    try:
+        if not _drifts_inwards(solved):
+            return domain, None
+        potential = potential_of(solved, start, 0.24 * max(tol, solved.norm.tol), prune=True, rarest=tol)
+    except (InputError, NewtonError, LinearSolveError) as reason:
+        logging.getLogger("femhjb").info("The region is chosen without a density. %s", reason)
+        return domain, None
+    distances, vertices = domain.distances(solved.space.points).ravel(), solved.space.mesh.p
+    order = np.argsort(-distances)
+    held = max(1, distances[order[np.searchsorted(np.cumsum(potential.masses.ravel()[order]), share * tol)]])
+
+    wells = potential.wells
+    within = domain.distances(vertices[:, wells.floors]) <= held
+    linking = (wells.groups & within).any(axis=1) & (~wells.groups & within).any(axis=1)
+    held = domain.distances(vertices[:, wells.passes[linking]]).max(initial=held)
+    wider = replace(domain, radius=float(1.02 * held * domain.radius)) if held > 1 else domain
+    return wider, as_start(potential, solved)
+
+
+def _drifts_inwards(solved: DiscreteSolution) -> bool:
+    """On the far field, on the whole, as a stationary law needs."""
+    facet, cell = np.nonzero(solved.scheme.boundary.far_field)
+    slopes = solved.dynamics.slope[..., cell].mean(axis=1)
+    return bool((slopes * solved.space.geometry.normals[:, facet, cell]).sum() > 0)
