@@ -56,8 +56,8 @@ def test_no_import_points_up_even_inside_a_function():
     assert [(module, target) for module, target in pairs if height(target) > height(module)] == []
 
 
-def test_imports_at_the_top_of_modules_form_no_cycle():
-    graph = {module: set(imported(tree.body)) for module, tree in TREES.items()}
+def test_imports_form_no_cycle_even_inside_functions_or_for_type_checking():
+    graph = {module: set(imported(ast.walk(tree))) for module, tree in TREES.items()}
     assert set(TopologicalSorter(graph).static_order()) == set(TREES)
 
 
