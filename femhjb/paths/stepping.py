@@ -17,6 +17,7 @@ import numpy as np
 
 from femhjb.paths.coefficients import split
 from femhjb.paths.process import Period, Process
+from femhjb.paths.stability import StabilityCheck
 from femhjb.support.arrays import Array
 from femhjb.support.errors import ConvergenceError, InputError
 from femhjb.support.points import as_points
@@ -124,13 +125,14 @@ class Stepper:
 
         Whenever some paths arrive at one of these, ``record`` gets the times' numbers and those paths.
         """
+        check = StabilityCheck(f"step={self.longest:g}", paired=True)
         for period in self.process.periods(times[-1]):
             first, last = np.searchsorted(times, [period.start, period.end], side="right")
             stops = np.union1d(times[first:last], period.end)
             active = swarm.part(np.flatnonzero(~swarm.stopped))
             goals = np.zeros(active.numbers.size, int)
             while goals.size:
-                arrived = self._pair(active, period, stops.take(goals))
+                arrived = self._pair(active, period, stops.take(goals), check)
                 if (due := np.flatnonzero(arrived & (goals < last - first))).size:
                     record(first + goals[due], active.part(due))
                 goals += arrived
@@ -140,7 +142,7 @@ class Stepper:
         swarm.escaped |= self.process.outside(swarm.points)
 
     @np.errstate(over="ignore", invalid="ignore")
-    def _pair(self, swarm: Swarm, period: Period, goals: Array) -> Array:
+    def _pair(self, swarm: Swarm, period: Period, goals: Array, check: StabilityCheck) -> Array:
         """Take two steps, and tell which paths have reached their goals in time."""
         bins, first = self._evaluate(swarm, period)
         swarm.costs += swarm.last_weight * (first[0] - swarm.last_cost)
@@ -160,8 +162,20 @@ class Stepper:
             )
         step = left / (2 * pairs)
         fading = np.expm1(-self.process.problem.discount * step)
+        starts = swarm.points
         self._step(swarm, bins, first, step, fading)
         bins, second = self._evaluate(swarm, period)
+        if self.share is None:
+            pushes = slice(1, len(starts) + 1)
+            move, change = swarm.points - starts, second[pushes] - first[pushes]
+            check(
+                lambda x: period.first.exact(x)[pushes],
+                swarm.points,
+                move,
+                change,
+                step.max(),
+                f"A path ran off near time {swarm.clocks.max():.3g}",
+            )
         second *= 2
         second -= first
         self._step(swarm, bins, second, step, fading)

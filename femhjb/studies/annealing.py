@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from femhjb.functions.function import Function, as_function, require_finite
+from femhjb.paths.stability import StabilityCheck
 from femhjb.paths.stepping import MOST_STEPS, Stepper, Swarm, euler_step, generator, starting_points
 from femhjb.solution import Solution, optimal_process
 from femhjb.support.arrays import Array
@@ -208,8 +209,13 @@ def _euler_chain(
     bound = _RUNAWAY * (
         abs(points).max() + step_size * abs(gradient).max() + math.sqrt(step_size * schedule.beta)
     )
+    check = StabilityCheck(f"step_size={step_size:g}", paired=False)
+
+    def drift(points: Array) -> Array:
+        return -log.landscape.with_gradient(points)[1]
+
     for step in range(log.steps):
-        before, moves = points, -step_size * gradient
+        before, earlier, moves = points, gradient, -step_size * gradient
         spread = np.array([step_size * schedule.temperature(step)])
         points = euler_step(points[:, -paths:], moves[:, -paths:], spread, rng)
         if copies == 2:
@@ -226,6 +232,14 @@ def _euler_chain(
                 f"{values[lost]:.3g}. Shorten step_size={step_size:g} or lower the temperature; the "
                 "landscape must be finite and bounded below."
             )
+        check(
+            drift,
+            points,
+            points - before,
+            earlier - gradient,
+            step_size,
+            f"The Euler chain diverged at step {step + 1}",
+        )
         if copies == 2:
             swapped = np.flatnonzero(values[paths:] < values[:paths])
             for array in points, values, gradient:

@@ -196,3 +196,12 @@ def test_bad_input_is_refused(wells, changes, words):
 def test_a_step_that_is_too_long_is_reported(wells):
     with pytest.raises(femhjb.ConvergenceError, match="shorter step"):
         wells.simulate([1.5, 0], 50, step=1, seed=0)
+
+
+@pytest.mark.parametrize("mesh", [None, np.linspace(-30, 30, 31)])
+def test_an_unstable_fixed_step_is_refused_and_a_stable_one_is_not(mesh):
+    problem = femhjb.TemperatureControl("x^2", temperature_range=(1, 1))
+    solution = femhjb.solve(problem, mesh=None if mesh is None else skfem.MeshLine(mesh))
+    with pytest.raises(femhjb.ConvergenceError, match=r"unstable.*step=0\.52"):
+        solution.simulate(1.0, 10.4, paths=20, step=0.52, seed=0)
+    assert abs(solution.simulate(1.0, 90, paths=20, step=0.45, seed=0).states).max() < 30

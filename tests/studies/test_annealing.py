@@ -100,3 +100,29 @@ def test_an_evaluated_policy_is_a_schedule():
     run = anneal("k*x**2/2", [0.0], held, steps=60, step_size=0.05, paths=4000, seed=0)
     exact = 0.5 * (1 - np.exp(-2 * 3)) / 2
     assert abs(run.mean_landscape[-1] - exact) < 4 * run.standard_error[-1]
+
+
+@pytest.mark.parametrize("schedule", [femhjb.Constant(1), femhjb.PowerLaw(1, 0.5), femhjb.ReplicaExchange(1)])
+@pytest.mark.parametrize(
+    ("landscape", "start", "step_size"),
+    [("x^2", 1, 1.1), ("x^2", 1, 1.002), ("x^2 + 30*(x - y)^2", [1, 1], 0.017), ("x^2 + cos(3*x)", 1, 1.1)],
+)
+def test_an_unstable_chain_is_refused_while_it_is_still_small(schedule, landscape, start, step_size):
+    with pytest.raises(femhjb.ConvergenceError, match=r"unstable.*step_size"):
+        femhjb.anneal(landscape, start, schedule, steps=60, step_size=step_size, seed=0)
+
+
+@pytest.mark.parametrize("beta", [0, 1e-4, 1])
+@pytest.mark.parametrize(
+    ("landscape", "step_size"),
+    [
+        ("x^2", 0.99),
+        ("abs(x)", 0.3),
+        ("abs(x) + x^2", 0.3),
+        ("x^2 + cos(20*x)", 0.05),
+        ("sqrt(x^2 + 1e-4)", 1),
+    ],
+)
+def test_a_chain_that_overshoots_but_stays_bounded_is_returned(beta, landscape, step_size):
+    run = femhjb.anneal(landscape, 1, femhjb.Constant(beta), steps=300, step_size=step_size, paths=50, seed=0)
+    assert abs(run.points).max() < 50

@@ -19,6 +19,7 @@ from femhjb.support.arrays import Array
 __all__ = ["Grid", "find_peaks", "scan_grid"]
 
 _FAR = 1e18  # mass that reaches this far counts as divergence
+_TAIL = 16  # the outermost nodes, from about 1e9 on, which show how E behaves at infinity
 _SCAN = 2**18  # values scanned at once
 _CELLS = 1024  # of the grid on which terms are examined; the scan takes every 2nd to 32nd node
 _CORE = 3.2  # the grid is all but uniform this far from the anchor
@@ -120,7 +121,7 @@ def _search(energy: Energy, index: Array, nodes: Array, interval: Interval, expl
     np.minimum.at(floor, column, least)
     best = np.flatnonzero(least == floor[column])[::-1]
     control[column[best]] = u[best]
-    floor[_diverges(scan, floor, interval, exploration)] = -np.inf
+    floor[_diverges(scan, nodes, floor, interval, exploration)] = -np.inf
 
     def level(column: Array, u: Array) -> Array:
         """The energy above which there is no mass. The logarithm allows for long, slowly falling tails."""
@@ -144,15 +145,31 @@ def _search(energy: Energy, index: Array, nodes: Array, interval: Interval, expl
     return Peaks(control, floor, Panels.joined(panels.take(~across & (panels.start != panels.end)), halves))
 
 
-def _diverges(scan: Array, floor: Array, interval: Interval, exploration: float) -> Array:
-    """Where mass reaches an infinite end or, at λ = 0, the energy falls there without slowing."""
+def _diverges(scan: Array, nodes: Array, floor: Array, interval: Interval, exploration: float) -> Array:
+    """Where the integral has no finite value or, at λ = 0, the energy has no lower bound.
+
+    The mass in each decade of u goes as exp(−F/λ) with F = E − λ ln|u|. So F has to keep rising toward an
+    infinite end, however far above the floor it already lies.
+    """
     diverges = floor < -1e100
-    for end, (far, near, nearer) in zip(interval, (scan[:3], scan[:-4:-1]), strict=True):
-        if math.isinf(end) and exploration > 0:
-            diverges |= far <= floor + exploration * (math.log(_FAR) + 25)
-        elif math.isinf(end):
-            fall = near - far
-            diverges |= (far <= floor) & (fall > 0.9 * (nearer - near)) & (fall > 1e-9 * np.abs(far))
+    for end, outward in zip(interval, (slice(None, None, -1), slice(None)), strict=True):
+        if not math.isinf(end):
+            continue
+        energy, distances = scan[outward], np.abs(nodes[outward][-_TAIL:] - interval.anchor)
+        tail = energy[-_TAIL:] - exploration * np.log(distances)
+        tail[np.isinf(tail)] = np.nan
+        near, far = np.split(tail, 2)
+        if exploration > 0:
+            highest = np.fmax.reduce(near)
+            diverges |= np.fmin.reduce(far[-4:]) <= highest + 1e-9 * exploration + 16 * _EPSILON * np.abs(
+                highest
+            )
+            diverges |= energy[-1] <= floor + exploration * (math.log(_FAR) + 25)
+        else:  # it falls without slowing, or swings ever lower
+            falls = -np.diff(tail[:-1], axis=0)
+            steady = (falls[1:] > 0.9 * falls[:-1]) & (falls[1:] > 1e-12 * np.abs(tail[2:-1]))
+            diverges |= steady[-_TAIL // 2 :].all(axis=0)
+            diverges |= np.fmin.reduce(far) < -100 * np.abs(energy[-2 * _TAIL : -_TAIL // 2]).max(axis=0)
     return diverges
 
 
