@@ -27,6 +27,9 @@ class Problem:
 
     A radial landscape is written in `r`, any other in `x, y, z`. `kinks` lists the places on a line
     or a radius where f is not smooth. Every well that matters lies within `reach` of the origin.
+
+    Each k of `transverse` adds a coordinate y to the `dim` others, and k y² to f. Then v gains a multiple
+    of y², and neither the temperature nor the law of the other coordinates depends on y.
     """
 
     landscape: str
@@ -37,6 +40,12 @@ class Problem:
     radial: bool = False
     kinks: tuple[float, ...] = ()
     reach: float = 2.0
+    transverse: tuple[float, ...] = ()
+
+    @property
+    def curvatures(self) -> np.ndarray:
+        """The coefficient k / (ρ + 4k) of each transverse y² in v."""
+        return np.array([k / (self.discount + 4 * k) for k in self.transverse])
 
     @property
     def constants(self) -> tuple[float, float, float]:

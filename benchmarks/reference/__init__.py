@@ -13,7 +13,7 @@ from problem import Problem
 from reference.line import LineSolution
 from reference.plane import PlaneSolution
 
-__all__ = ["Questions", "Reference", "solve_reference"]
+__all__ = ["Questions", "Reference", "solve_reference", "temperature_moments"]
 
 Solution = LineSolution | PlaneSolution
 
@@ -36,13 +36,13 @@ class Reference:
     """Figures and their absolute errors by name, and the density at the nodes of a quadrature rule.
 
     The names are value, temperature, variance, mean_landscape, mass and tv, with hitting_time on a
-    line or a radius and rate in 1D. A figure beyond the solver is left out. `errors["density"]` is in
-    total variation. `layer` marks the probes in a switching layer.
+    line or a radius, and rate and mass_above in 1D. A figure beyond the solver is left out.
+    `errors["density"]` is in total variation. `solutions` are the coarser and the finer one.
     """
 
     figures: dict[str, np.ndarray]
     errors: dict[str, np.ndarray]
-    layer: np.ndarray
+    solutions: tuple[Solution, Solution]
     points: np.ndarray
     volumes: np.ndarray
     density: np.ndarray
@@ -77,26 +77,24 @@ def _compare(coarse: Solution, fine: Solution, questions: Questions) -> Referenc
     density = fine.density(points)
     errors["density"] = volumes @ np.maximum(density - coarse.density(points), 0)
     heavy = density * volumes > 1e-15
-    layer = _in_layer(fine, questions.probes)
-    return Reference(figures, errors, layer, points[heavy], volumes[heavy], density[heavy])
+    return Reference(figures, errors, (coarse, fine), points[heavy], volumes[heavy], density[heavy])
 
 
 def _figures(solution: Solution, questions: Questions) -> dict[str, np.ndarray]:
     problem = solution.problem
-    z, temperature = problem.invert(solution.level(questions.probes))
     points, volumes = solution.quadrature()
     f = problem.terrain(*([np.linalg.norm(points, axis=1)] if problem.radial else points.T))[0]
+    if problem.transverse:  # the stationary mean of each k y² is half that of the temperature
+        f = f + len(problem.transverse) * temperature_moments(solution, points)["temperature"] / 2
     figures = {
         "value": solution.value(questions.probes),
-        "temperature": temperature,
+        **temperature_moments(solution, questions.probes),
         "mean_landscape": (volumes * solution.density(points)) @ f,
         "mass": solution.mass_below(questions.cut),
         "tv": [solution.tv_to_gibbs(beta) for beta in questions.betas],
     }
-    low, high, exploration = problem.constants
-    if exploration > 0 and high > low:
-        y = np.maximum(abs(z) * (high - low) / exploration, 1e-3)
-        figures["variance"] = (high - low) ** 2 * (1 / y**2 - np.exp(-y) / np.expm1(-y) ** 2)
+    if isinstance(solution, LineSolution) and not problem.radial:
+        figures["mass_above"] = solution.mass_below(questions.cut, -1)
     if isinstance(solution, LineSolution) and questions.passage:
         with suppress(ArithmeticError):
             figures["hitting_time"] = solution.hitting_time(*questions.passage)
@@ -106,8 +104,14 @@ def _figures(solution: Solution, questions: Questions) -> dict[str, np.ndarray]:
     return {name: np.asarray(figure) for name, figure in figures.items()}
 
 
-def _in_layer(solution: Solution, probes: np.ndarray) -> np.ndarray:
-    """Whether the temperature changes by half within 0.02 of each probe."""
-    shifts = 0.02 * np.concatenate([np.eye(probes.shape[1]), -np.eye(probes.shape[1])])
-    around = np.array([solution.problem.invert(solution.level(probes + shift))[1] for shift in shifts])
-    return around.max(0) > 1.5 * around.min(0)
+def temperature_moments(solution: Solution, points: np.ndarray) -> dict[str, np.ndarray]:
+    """The temperature and, where there is a choice and λ > 0, its variance under the policy."""
+    z, temperature = solution.problem.invert(solution.level(points))
+    low, high, exploration = solution.problem.constants
+    if exploration == 0 or high == low:
+        return {"temperature": temperature}
+    y = np.maximum(abs(z) * (high - low) / exploration, 1e-3)
+    return {
+        "temperature": temperature,
+        "variance": (high - low) ** 2 * (1 / y**2 - np.exp(-y) / np.expm1(-y) ** 2),
+    }

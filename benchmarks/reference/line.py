@@ -7,10 +7,8 @@ from dataclasses import replace
 
 import numpy as np
 from problem import Problem
-from scipy import sparse
-from scipy.sparse.linalg import splu
 
-from reference.panels import Panels, antiderivative_rows
+from reference.panels import Panels, antiderivative_rows, collocate
 
 __all__ = ["LineSolution"]
 
@@ -42,7 +40,7 @@ class LineSolution:
         self._force = self._local(self.panels.nodes)[3]
         self._potential = self.panels.before(self._force)
         self._potential -= self._potential.min()
-        self._sums = Panels(np.r_[self.panels.edges, self.panels.at(np.array([1, 2]) / 3).ravel()], order)
+        self._sums = self._density_rule()
         self._total = (self._sums.weights * self._line_density(self._sums.nodes)).sum()
 
     def value(self, points: np.ndarray) -> np.ndarray:
@@ -65,8 +63,8 @@ class LineSolution:
             direction /= np.linalg.norm(direction, axis=1, keepdims=True)
         return x[:, None] * direction, self._sums.weights.ravel() * self._shell(x)
 
-    def mass_below(self, cut: float) -> float:
-        """The probability of x < cut."""
+    def mass_below(self, cut: float, side: int = 1) -> float:
+        """The probability of x < cut, or on a line with `side` −1 that of x > cut."""
         # The share of a circle beyond the cut has a square-root singularity at r = |cut|.
         breaks = abs(cut) + np.r_[0, 0.5 ** np.arange(30)] if self.problem.radial else cut
         rule = Panels(np.r_[self._sums.edges, breaks], self.panels.order)
@@ -74,7 +72,7 @@ class LineSolution:
             cosine = np.clip(-cut / rule.nodes, -1, 1)
             share = np.arccos(cosine) / np.pi if self.problem.dim == 2 else (1 - cosine) / 2
         else:
-            share = rule.nodes < cut
+            share = side * rule.nodes < side * cut
         return (rule.weights * share * self._line_density(rule.nodes)).sum() / self._total
 
     def tv_to_gibbs(self, beta: float) -> float:
@@ -124,6 +122,21 @@ class LineSolution:
                 return 1 / _double(time)
         raise ArithmeticError("the power iteration did not settle")
 
+    def _density_rule(self) -> Panels:
+        """Panels over which ψ changes by at most 4, wherever exp(−ψ) is within double precision.
+
+        Those of v do not suffice: where it is cold, exp(−ψ) falls steeply though v and ψ are smooth.
+        """
+        edges = np.r_[self.panels.edges, self.panels.at(np.array([1, 2]) / 3).ravel()]
+        for _ in range(40):
+            rule = Panels(edges, self.panels.order)
+            psi = self._psi(rule.at(np.linspace(0, 1, 5)))
+            steep = (np.ptp(psi, axis=1) > 4) & (psi.min(1) < 700)
+            if not steep.any():
+                break
+            edges = np.r_[edges, rule.at(0.5)[steep, 0]]
+        return rule
+
     def _dynamics(self, *breaks: float) -> tuple[Panels, np.ndarray, np.ndarray]:
         """Panels over which ψ changes little, with p and q there in extended range.
 
@@ -163,17 +176,14 @@ class LineSolution:
 
     def _jet(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """v and v′."""
-        panel, once = self.panels.integral(self.state[:, 2:], x, 1)
-        twice = self.panels.integral(self.state[:, 2:], x, 2)[1]
-        value, slope = self.state[panel, 0], self.state[panel, 1]
-        return value + slope * (x - self.panels.edges[panel]) + twice, slope + once
+        return self.panels.jet(self.state, x)
 
     def _local(self, x: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """H(Δv), Δv, β and f′/β, all from v and v′ through the equation."""
+        """H(Δv), Δv less its transverse part, β and f′/β, all from v and v′ through the equation."""
         (value, slope), (f, gradient) = self._jet(x), self.problem.terrain(x)
         level = self.problem.discount * value + gradient * slope - f
         z, beta = self.problem.invert(level)
-        return level, z, beta, gradient / beta
+        return level, z - 2 * self.problem.curvatures.sum(), beta, gradient / beta
 
     def _psi(self, x: np.ndarray) -> np.ndarray:
         panel, rise = self.panels.integral(self._force, x, 1)
@@ -184,31 +194,12 @@ class LineSolution:
 
     def _newton_step(self) -> float:
         """Solve β Δv − ρ v − f′v′ = β z − H(z) − f with β and z frozen; return the change of v and v′."""
-        panels, k = self.panels, self.panels.order
-        h, t = panels.widths[:, :, None], np.r_[panels.unit_nodes, 1]
-        # Rows that take a panel's state to v and to v′, at its nodes and then at its end.
-        value, slope = np.zeros((2, len(h), k + 1, k + 2))
-        value[..., 0], value[..., 1], slope[..., 1] = 1, panels.widths * t, 1
-        value[..., 2:], slope[..., 2:] = h**2 * antiderivative_rows(k, 2, t), h * antiderivative_rows(k, 1, t)
-        level, z, beta, force = self._local(panels.nodes)
+        x = self.panels.nodes
+        level, z, beta, force = self._local(x)
+        load = z - (level + self.problem.terrain(x)[0]) / beta
         decay = self.problem.discount / beta
-        equation = (self._bend(panels.nodes) - force)[..., None] * slope[:, :k] - decay[..., None] * value[
-            :, :k
-        ]
-        equation += np.eye(k, k + 2, 2)
-        scale = abs(equation).max(2)
-        blocks = np.concatenate([equation / scale[..., None], value[:, k:], slope[:, k:]], axis=1)
-        load = np.pad((z - (level + self.problem.terrain(panels.nodes)[0]) / beta) / scale, [(0, 0), (0, 2)])
-        # A block's last two rows join it to the next; the last block's close the ends with v′ = 0.
-        blocks[-1, k] = 0
-        joints = (np.arange(1, len(h))[:, None] * (k + 2) + [0, 1]).ravel()
-        rows, columns = np.r_[joints - 2, load.size - 2], np.r_[joints, 1]
-        matrix = sparse.bsr_array((blocks, np.arange(len(h)), np.arange(len(h) + 1))).tocsc()
-        matrix -= sparse.csc_array((np.ones(rows.size), (rows, columns)), shape=matrix.shape)
-        factors, state = splu(matrix), self.state.ravel()
-        change = factors.solve(load.ravel() - matrix @ state).reshape(load.shape)
-        self.state = self.state + change
-        return (abs(change) / (1 + abs(self.state)))[:, :2].max()
+        self.state, change = collocate(self.panels, self.state, self._bend(x) - force, decay, load)
+        return change
 
     def _rough_panels(self, tolerance: float) -> np.ndarray:
         """Where Δv or f′/β, sampled between the nodes and at both ends, leaves its polynomial."""

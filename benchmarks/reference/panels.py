@@ -4,8 +4,10 @@ from functools import cache
 
 import numpy as np
 from numpy.polynomial import legendre
+from scipy import sparse
+from scipy.sparse.linalg import splu
 
-__all__ = ["Panels", "antiderivative_rows"]
+__all__ = ["Panels", "antiderivative_rows", "collocate"]
 
 
 @cache
@@ -46,6 +48,13 @@ class Panels:
         rows = antiderivative_rows(self.order, times, (x - self.edges[panel]) / width)
         return panel, width**times * np.einsum("...k,...k", rows, values[panel])
 
+    def jet(self, state: np.ndarray, x: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """v and v′, from a `state` as `collocate` holds it."""
+        panel, once = self.integral(state[:, 2:], x, 1)
+        twice = self.integral(state[:, 2:], x, 2)[1]
+        value, slope = state[panel, 0], state[panel, 1]
+        return value + slope * (x - self.edges[panel]) + twice, slope + once
+
     def before(self, values: np.ndarray) -> np.ndarray:
         """The integral from the first edge to each edge."""
         return np.r_[0, np.cumsum((self.weights * values).sum(1))]
@@ -58,3 +67,31 @@ class Panels:
         """The integral from each node to the last edge, with no subtraction of large sums."""
         later = np.r_[np.cumsum((self.weights * values).sum(1)[:0:-1])[::-1], 0]
         return later[:, None] + self.widths * (values @ self._partial[::-1, ::-1].T)
+
+
+def collocate(
+    panels: Panels, state: np.ndarray, drift: np.ndarray, decay: np.ndarray, load: np.ndarray
+) -> tuple[np.ndarray, float]:
+    """Solve v″ + drift·v′ − decay·v = load between reflecting walls; also give the change of v and v′.
+
+    A row of `state`, the guess, holds v and v′ at a panel's start, then v″ at its nodes.
+    """
+    k = panels.order
+    h, t = panels.widths[:, :, None], np.r_[panels.unit_nodes, 1]
+    # Rows that take a panel's state to v and to v′, at its nodes and then at its end.
+    value, slope = np.zeros((2, len(h), k + 1, k + 2))
+    value[..., 0], value[..., 1], slope[..., 1] = 1, panels.widths * t, 1
+    value[..., 2:], slope[..., 2:] = h**2 * antiderivative_rows(k, 2, t), h * antiderivative_rows(k, 1, t)
+    equation = drift[..., None] * slope[:, :k] - decay[..., None] * value[:, :k]
+    equation += np.eye(k, k + 2, 2)
+    scale = abs(equation).max(2)
+    blocks = np.concatenate([equation / scale[..., None], value[:, k:], slope[:, k:]], axis=1)
+    load = np.pad(load / scale, [(0, 0), (0, 2)])
+    # A block's last two rows join it to the next; the last block's close the ends with v′ = 0.
+    blocks[-1, k] = 0
+    joints = (np.arange(1, len(h))[:, None] * (k + 2) + [0, 1]).ravel()
+    rows, columns = np.r_[joints - 2, load.size - 2], np.r_[joints, 1]
+    matrix = sparse.bsr_array((blocks, np.arange(len(h)), np.arange(len(h) + 1))).tocsc()
+    matrix -= sparse.csc_array((np.ones(rows.size), (rows, columns)), shape=matrix.shape)
+    change = splu(matrix).solve(load.ravel() - matrix @ state.ravel()).reshape(load.shape)
+    return state + change, (abs(change) / (1 + abs(state + change)))[:, :2].max()
