@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from femhjb.support.errors import InputError
+
 __all__ = ["status_line"]
 
 _DELAY = 1.0  # seconds of silence, so that quick calls show nothing
@@ -17,6 +19,8 @@ def status_line(progress: Any) -> Iterator[Callable[[str], None]]:
 
     ``progress`` is True, False, a function that takes each line, or None for long calls on a terminal.
     """
+    if isinstance(progress, type):
+        raise InputError(f"progress must be True, False or a function, not the class {progress.__name__}.")
     if callable(progress):
         yield progress
         return

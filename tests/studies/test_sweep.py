@@ -74,6 +74,7 @@ def test_a_measure_may_return_one_result_or_raise():
         ({"store": __file__}, "writable folder"),
         ({"measure": "x"}, "measure"),
         ({"client": 4}, "Dask"),
+        ({"progress": femhjb.Solution}, "not the class Solution"),
     ],
 )
 def test_bad_input_is_refused(options, words):
