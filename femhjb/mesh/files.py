@@ -15,6 +15,7 @@ from femhjb.support.arrays import Array
 from femhjb.support.atomic import replacing
 from femhjb.support.errors import InputError
 from femhjb.support.errstate import default_errstate
+from femhjb.support.validation import existing_file, output_path
 
 __all__ = ["as_mesh", "in_space", "meshio_mesh", "read_mesh", "write_mesh"]
 
@@ -52,9 +53,7 @@ def read_mesh(path: str | os.PathLike[str]) -> skfem.Mesh:
     """
     if not isinstance(path, str | os.PathLike):
         raise InputError(f"A mesh is a scikit-fem mesh or the path of a mesh file, not {path!r:.80}.")
-    file = Path(os.path.expanduser(path))
-    if not os.path.isfile(file):
-        raise InputError(f"There is no mesh file '{path}'. Check the name and the working folder.")
+    file = existing_file("mesh file", path)
     if file.suffix.lower() not in _READERS:
         raise InputError(f"Cannot tell the format of '{path}'. Save the mesh as {', '.join(_READERS)}.")
     reader = import_module(f"femhjb.mesh.formats.{_READERS[file.suffix.lower()]}")
@@ -92,9 +91,8 @@ def as_mesh(source: skfem.Mesh | str | os.PathLike[str]) -> skfem.Mesh:
 @default_errstate()
 def write_mesh(mesh: skfem.Mesh, path: str | os.PathLike[str]) -> Path:
     """Write a mesh as simplices, in the format that the suffix of ``path`` names, and return the path."""
-    if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in _WRITERS:
-        raise InputError(f"Cannot write a mesh as '{path}'. End the name with one of {', '.join(_WRITERS)}.")
-    mesh, suffix = as_mesh(mesh), Path(path).suffix.lower()
+    path = output_path(path, *_WRITERS)
+    mesh, suffix = as_mesh(mesh), path.suffix.lower()
     content = meshio_mesh(mesh.p, mesh.t)
     with replacing(path) as draft:
         if suffix == ".xdmf":
@@ -103,7 +101,7 @@ def write_mesh(mesh: skfem.Mesh, path: str | os.PathLike[str]) -> Path:
             xdmf.write(draft, content.points, content.cells[0].data)
         else:
             content.write(draft, **_WRITERS[suffix])
-    return Path(os.path.expanduser(path))
+    return path
 
 
 def meshio_mesh(points: Array, cells: Array, **arrays: Array) -> Any:

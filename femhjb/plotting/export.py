@@ -1,7 +1,6 @@
 """Files for ParaView and pyvista, written without VTK: one grid as VTU, and a time series as PVD."""
 
-import os
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -16,9 +15,9 @@ from femhjb.plotting.snapshot import Snapshot, common_grid, snapshots_of
 from femhjb.support.arrays import Array
 from femhjb.support.atomic import replacing
 from femhjb.support.errors import InputError
-from femhjb.support.validation import quoted
+from femhjb.support.validation import output_path, quoted
 
-__all__ = ["checked_path", "export_density", "export_solution", "write_pvd", "write_vtu"]
+__all__ = ["export_density", "export_solution", "write_pvd", "write_vtu"]
 
 _STEPS = 21
 
@@ -34,7 +33,7 @@ def export_solution(
         start: On a finite horizon, the point or density from which the exported density evolves.
         density: Whether to include the density, if there is one. It may need a finer solve.
     """
-    path = checked_path(path, (".vtu", ".pvd"))
+    path = output_path(path, ".vtu", ".pvd")
     series = path.suffix.lower() == ".pvd"
     snapshots = snapshots_of(solution, t, _STEPS if series else 1, density, start)
     if len(snapshots) > 1 and not series:
@@ -51,20 +50,10 @@ def export_solution(
 
 def export_density(density: DensityLike, path: Any) -> Path:
     """Write a ``.vtu`` file of the density and its current, and of any landscape and nearest Gibbs law."""
-    path = checked_path(path, (".vtu",))
+    path = output_path(path, ".vtu")
     grid = common_grid([snapshot := Snapshot(None, density)])
     write_vtu(path, grid, snapshot.fields(grid.points))
     return path
-
-
-def checked_path(path: Any, suffixes: Collection[str]) -> Path:
-    """The path of a file to write, which must end in one of the ``suffixes``."""
-    if not isinstance(path, str | os.PathLike) or Path(path).suffix.lower() not in suffixes:
-        shown = os.fspath(path) if isinstance(path, os.PathLike) else path
-        raise InputError(
-            f"path must be the name of a file that ends in {' or '.join(suffixes)}, not {quoted(shown)}."
-        )
-    return Path(os.path.expanduser(path))
 
 
 def write_vtu(path: Path, grid: Simplices, arrays: Mapping[str, Array]) -> None:

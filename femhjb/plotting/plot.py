@@ -7,12 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from femhjb.plotting.export import checked_path
 from femhjb.plotting.results import DensityLike, SolutionLike
 from femhjb.plotting.snapshot import Snapshot, snapshots_of
 from femhjb.plotting.summary import density_title, solution_title
 from femhjb.support.errors import InputError
-from femhjb.support.validation import quoted
+from femhjb.support.validation import output_path, quoted
 
 __all__ = ["plot_density", "plot_solution"]
 
@@ -83,7 +82,7 @@ def plot(
             raise InputError(f"ax must be matplotlib axes, as plt.subplots gives them, not {quoted(ax)}.")
         present = partial(figure.draw_on, places)
     elif path is not None:
-        present = partial(figure.write_picture, path := checked_path(path, (".png", ".pdf", ".svg")))
+        present = partial(figure.write_picture, path := output_path(path, ".png", ".pdf", ".svg"))
     elif screen.in_notebook():
         present = screen.show_inline
     else:

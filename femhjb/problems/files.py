@@ -8,7 +8,6 @@ import re
 import tomllib
 import unicodedata
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any, NamedTuple, get_args
 
 import numpy as np
@@ -17,7 +16,7 @@ from femhjb import landscapes
 from femhjb.problems.control import ControlProblem
 from femhjb.problems.fixed_policy import Model
 from femhjb.support.errors import InputError
-from femhjb.support.validation import mapped, quoted, suggestion
+from femhjb.support.validation import existing_file, mapped, quoted, suggestion
 
 __all__ = [
     "LANDSCAPES",
@@ -56,12 +55,11 @@ def read_problem(path: str | os.PathLike[str]) -> ProblemFile:
 
 def read_table(path: str | os.PathLike[str]) -> dict[str, Any]:
     """The keys of a problem file, with the path of its mesh resolved."""
-    if not isinstance(path, str | os.PathLike) or not os.path.isfile(file := os.path.expanduser(path)):
-        raise InputError(f"There is no problem file '{path}'. Check the name and the working folder.")
+    file = existing_file("problem file", path)
     try:
-        if os.path.getsize(file) > _LARGEST_FILE:
+        if file.stat().st_size > _LARGEST_FILE:
             raise ValueError(f"it is larger than {_LARGEST_FILE:,} bytes")
-        table = _toml(Path(file).read_text(encoding="utf-8-sig"))
+        table = _toml(file.read_text(encoding="utf-8-sig"))
     except (OSError, ValueError, RecursionError) as error:
         raise InputError(
             f"Cannot read the problem file '{path}': {error}. It must be TOML, saved as UTF-8, with lines "
@@ -75,7 +73,7 @@ def read_table(path: str | os.PathLike[str]) -> dict[str, Any]:
                     "above that line."
                 )
     if isinstance(table.get("mesh"), str):
-        table["mesh"] = Path(file).parent / os.path.expanduser(table["mesh"])
+        table["mesh"] = file.parent / os.path.expanduser(table["mesh"])
     return table
 
 

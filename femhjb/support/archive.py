@@ -6,6 +6,7 @@ import zipfile
 import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -16,7 +17,7 @@ from femhjb.support.arrays import Array
 from femhjb.support.atomic import replacing
 from femhjb.support.errors import InputError
 from femhjb.support.memory import available_memory
-from femhjb.support.validation import quoted
+from femhjb.support.validation import existing_file, output_path, quoted
 
 __all__ = ["Archive", "opened", "write_archive"]
 
@@ -30,27 +31,25 @@ _DAMAGE = (
 
 def write_archive(path: str | os.PathLike[str], header: Mapping[str, Any], arrays: Mapping[str, Any]) -> Path:
     """Write the file whole, under exactly this name, or leave the old one as it was."""
-    if not isinstance(path, str | os.PathLike):
-        raise InputError(f"path must be a file name such as 'run.npz', not {quoted(path)}.")
+    path = output_path(path)
     text = json.dumps({"format": _FORMAT, "version": _VERSION, **header}, allow_nan=False)
     with replacing(path) as draft, draft.open("wb") as file:
         np.savez(file, header=np.bytes_(text), **arrays)
-    return Path(os.path.expanduser(path))
+    return path
 
 
-class Archive:
+class Archive(np.lib.npyio.NpzFile):
     """An open file. What is missing or malformed in it raises an error that `opened` explains."""
 
-    def __init__(self, members: zipfile.ZipFile) -> None:
-        self._members = members
-        self.header: dict[str, Any] = json.loads(self._read("header").item())
+    zip: zipfile.ZipFile
 
-    def __contains__(self, name: str) -> bool:
-        return f"{name}.npy" in self._members.namelist()
+    @cached_property
+    def header(self) -> dict[str, Any]:
+        return json.loads(self["header"].item())
 
     def array(self, name: str, *shape: int | None, finite: bool = True) -> Array:
         """Numbers of a given shape, in which None stands for any positive length."""
-        array = self._read(name)
+        array = self[name]
         wanted = tuple(length or found for length, found in zip(shape, array.shape, strict=True))
         if array.dtype.kind not in "if" or array.shape != wanted or not array.size:
             raise ValueError(f"{name} has the wrong shape or type")
@@ -58,26 +57,20 @@ class Archive:
             raise ValueError(f"{name} is not finite")
         return array
 
-    def _read(self, name: str) -> Array:
-        with self._members.open(f"{name}.npy") as member:
-            return np.lib.format.read_array(member, allow_pickle=False)
-
 
 @contextmanager
 def opened(path: str | os.PathLike[str]) -> Iterator[Archive]:
     """Yield the archive. Whatever goes wrong in reading it, in the block too, becomes an `InputError`."""
-    if not isinstance(path, str | os.PathLike) or not os.path.isfile(file := os.path.expanduser(path)):
-        raise InputError(f"There is no saved solution '{path}'. Check the name and the working folder.")
+    file = existing_file("saved solution", path)
     try:
-        with zipfile.ZipFile(file) as members:
-            size = sum(member.file_size for member in members.infolist())
-            limit = min(_MOST_COMPRESSION * os.path.getsize(file), available_memory() // 2)
+        with file.open("rb") as stream, Archive(stream, allow_pickle=False) as archive:
+            size = sum(member.file_size for member in archive.zip.infolist())
+            limit = min(_MOST_COMPRESSION * file.stat().st_size, available_memory() // 2)
             if size > limit:
                 raise InputError(
                     f"it unpacks to {size:,} bytes, above the limit of {limit:,} that its size and the free "
                     "memory set. It is no saved solution, or needs a larger machine."
                 )
-            archive = Archive(members)
             if archive.header["format"] != _FORMAT:
                 raise ValueError("it has another format")
             if (version := archive.header["version"]) != _VERSION:

@@ -2,9 +2,11 @@
 
 import difflib
 import math
+import os
 import reprlib
 from collections.abc import Callable, Collection, Iterable, Mapping
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,11 +17,13 @@ __all__ = [
     "COORDINATES",
     "VARIABLES",
     "described",
+    "existing_file",
     "integer",
     "interval",
     "mapped",
     "named_parameters",
     "number",
+    "output_path",
     "quoted",
     "replaced",
     "suggestion",
@@ -77,6 +81,22 @@ def interval(name: str, value: Any, *, positive: bool = False, finite: bool = Tr
     if low > high:
         raise InputError(f"{name} must be (low, high), but {low:g} is above {high:g}. Swap the two.")
     return low, high
+
+
+def existing_file(kind: str, path: Any) -> Path:
+    """The path of a file to read, with ``~`` expanded."""
+    if not isinstance(path, str | os.PathLike) or not os.path.isfile(file := os.path.expanduser(path)):
+        raise InputError(f"There is no {kind} '{path}'. Check the name and the working folder.")
+    return Path(file)
+
+
+def output_path(path: Any, *suffixes: str) -> Path:
+    """The path of a file to write, with ``~`` expanded. It must end in one of the ``suffixes``, if any."""
+    name = os.fspath(path) if isinstance(path, os.PathLike) else path
+    if not isinstance(name, str) or (suffixes and Path(name).suffix.lower() not in suffixes):
+        ending = f" that ends in one of {', '.join(suffixes)}" if suffixes else ""
+        raise InputError(f"path must be a file name{ending}, not {quoted(name)}.")
+    return Path(os.path.expanduser(name))
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

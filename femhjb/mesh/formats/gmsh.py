@@ -53,13 +53,15 @@ def read(path: Path) -> Part:
     nodes = _Section(content, "Nodes", binary, float)
     elements = _Section(content, "Elements", binary, np.int64)
     if header[1].startswith(b"4"):
-        labels, points, blocks = _version4(nodes, elements, f"<i{int(header[3])}")
+        labels, points, blocks, total = _version4(nodes, elements, f"<i{int(header[3])}")
     else:
-        labels, points, blocks = _version2(nodes, elements)
+        labels, points, blocks, total = _version2(nodes, elements)
+    if (found := sum(len(cells) for _, cells in blocks)) != total:
+        raise ValueError(f"it announces {total} elements and holds {found}")
     return labelled(labels, points.T, named(blocks))
 
 
-def _version4(nodes: _Section, elements: _Section, size: str) -> tuple[Array, Array, Blocks]:
+def _version4(nodes: _Section, elements: _Section, size: str) -> tuple[Array, Array, Blocks, int]:
     labels, points, blocks = [np.empty(0, int)], [np.empty((0, 3))], []
     for _ in range(nodes.take(size, 4)[0]):
         dim, _, parametric = nodes.take("<i4", 3)
@@ -71,11 +73,10 @@ def _version4(nodes: _Section, elements: _Section, size: str) -> tuple[Array, Ar
         name, width = _element(elements.take("<i4", 3)[2])
         count = elements.take(size, 1)[0]
         blocks.append((name, elements.take(size, count * (1 + width)).reshape(count, 1 + width)[:, 1:]))
-    _check_count(blocks, total)
-    return np.concatenate(labels), np.concatenate(points), blocks
+    return np.concatenate(labels), np.concatenate(points), blocks, total
 
 
-def _version2(nodes: _Section, elements: _Section) -> tuple[Array, Array, Blocks]:
+def _version2(nodes: _Section, elements: _Section) -> tuple[Array, Array, Blocks, int]:
     if nodes.values is None or elements.values is None:
         count, body = nodes.body.split(b"\n", 1)
         table = np.frombuffer(body, [("label", "<i4"), ("point", "<f8", 3)], int(count))
@@ -102,8 +103,7 @@ def _version2(nodes: _Section, elements: _Section) -> tuple[Array, Array, Blocks
         alike = records[np.logical_and.accumulate((records[:, head] == values[head]).all(axis=1))]
         blocks.append((name, alike[:, 3:].reshape(-1, row)[:, -width:]))
         values = values[alike.size :]
-    _check_count(blocks, total)
-    return labels, points, blocks
+    return labels, points, blocks, total
 
 
 def _element(code: int) -> tuple[str, int]:
@@ -112,9 +112,3 @@ def _element(code: int) -> tuple[str, int]:
         raise ValueError(f"gmsh's element type {code} is not supported")
     name = gmsh_to_meshio_type[code]
     return name, int(re.sub(r"\D", "", name) or CORNERS.get(name, 1))
-
-
-def _check_count(blocks: Blocks, total: int) -> None:
-    found = sum(len(cells) for _, cells in blocks)
-    if found != total:
-        raise ValueError(f"it announces {total} elements and holds {found}")
