@@ -144,7 +144,7 @@ def _general(dice: Dice, narrow: bool = False) -> Case:
     sigma = dice.scale(0.3, 1.5)
     steered = f"{sigma}*sqrt(1 + {dice.between(-0.4, 0.4) * (shape != 'unbounded')}*u)"
     volatility = dice.pick(str(sigma), f"{sigma}*(1 + {dice.between(-0.5, 0.5)}*tanh(x))", steered)
-    place, width = dice.between(-1.5, 1.5), dice.scale(1e-3, 0.03) if narrow else dice.scale(0.3, 1)
+    place, width = dice.between(-1.5, 1.5), dice.scale(2e-4, 0.01) if narrow else dice.scale(0.3, 1)
     height = dice.between(-1, 1) * (1 / width if narrow else 3) / 2
     feature = dice.pick(f"exp(-((x - {place})/{width})**2)", f"(abs(x - {place}) < {width})")
     growth = dice.pick("x**2", "sqrt(1 + x**2)", "abs(x)")

@@ -47,13 +47,13 @@ def _solid(dice: Dice) -> Case:
 
 def _double_well(dice: Dice, deep: bool) -> Case:
     """A barrier of 20 to 400 in the log-density between wells of like weight, or one well that is rare."""
-    low = dice.scale(0.02, 0.1)
+    low = dice.scale(0.015, 0.05 if deep else 0.1)
     barrier = dice.pick(dice.scale(25, 400), dice.between(200, 400)) * deep
     bias = dice.between(-1, 1) if deep else dice.scale(8, 80)
-    height = (barrier or bias * dice.between(1, 3)) * low
+    height = (1.3 * barrier or bias * dice.between(1, 3)) * low  # the way up is partly warm
     landscape = f"{height:.3g}*(x**2 - 1)**2 + {dice.pick(-1, 1) * bias * low / 2:.3g}*x"
-    span = (low, dice.pick(dice.scale(0.3, 1), dice.scale(0.3, 1), low))
-    exploration = dice.scale(0.01, 0.1) * (span[1] > low)
+    span = (low, dice.pick(dice.scale(0.5, 1.5), dice.scale(0.3, 1) if deep else low))
+    exploration = dice.scale(0.01, 0.05) * (span[1] > low)
     transverse = (dice.scale(0.5, 3),) * (deep or dice.pick(0, 0, 1))
     problem = Problem(landscape, 1, span, dice.scale(0.5, 2), exploration, transverse=transverse)
     tol = dice.pick(1e-3, 1e-4) if transverse else dice.pick(1e-3, 1e-4, 1e-6)
@@ -111,7 +111,7 @@ def _case(
     betas = () if problem.transverse else np.geomspace(max(low, 0.03), min(high, 2), 3).round(4).tolist()
     probes = dice.ball(dim, problem.reach)
     questions = Questions(probes[:60, : problem.dim], tuple(betas), cut, passage)
-    ball = dice.pick({}, {"radius": 2.0 * length, "center": shift.tolist()})
+    ball = dice.pick({}, {"radius": dice.pick(1.2, 2.0) * length, "center": shift.tolist()})
 
     def truth(folder: Path) -> Truth:
         reference = _stored(folder, problem, questions, tol)
