@@ -29,7 +29,7 @@ from femhjb.paths.simulation import Paths, simulate
 from femhjb.paths.stepping import starting_points
 from femhjb.plotting.export import export_solution
 from femhjb.plotting.plot import plot_solution
-from femhjb.plotting.summary import solution_html, solution_text
+from femhjb.plotting.summary import as_html, as_text
 from femhjb.problems.base import temperature_range
 from femhjb.problems.policies import Policy
 from femhjb.result import Result
@@ -80,10 +80,10 @@ class Solution:
         self._densities: dict[float, Density] = {}
 
     def __repr__(self) -> str:
-        return solution_text(self)
+        return as_text(self)
 
     def _repr_html_(self) -> str:
-        return solution_html(self)
+        return as_html(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         """Pickle the functions alone, without the matrices and densities that can be made again."""

@@ -110,7 +110,7 @@ def _write(
     """Write the table and, if there is anything to draw, the picture. Returns their paths."""
     if folder is None:
         return []
-    from femhjb.plotting.charts import write_charts
+    from femhjb.plotting.figure import write_charts
 
     files = [folder / f"{name}.csv"]
     write_csv(files[0], rows)

@@ -15,7 +15,7 @@ from femhjb.fem.leaves import Leaves, Peaks
 from femhjb.functions.function import Function, as_function, require_finite
 from femhjb.plotting.export import export_density
 from femhjb.plotting.plot import plot_density
-from femhjb.plotting.summary import density_html, density_text
+from femhjb.plotting.summary import as_html, as_text
 from femhjb.support.arrays import Array
 from femhjb.support.errors import ConvergenceError, InputError
 from femhjb.support.errstate import default_errstate_in_methods
@@ -63,10 +63,10 @@ class Density:
         self.error = float(error + self._mass.error + _DISTANCES * tol)
 
     def __repr__(self) -> str:
-        return density_text(self)
+        return as_text(self)
 
     def _repr_html_(self) -> str:
-        return density_html(self)
+        return as_html(self)
 
     def __call__(self, points: Any) -> Any:
         """The density ``(n,)`` at points ``(n, dim)``."""

@@ -9,7 +9,6 @@ from xml.etree import ElementTree
 import numpy as np
 
 from femhjb.mesh.files import meshio_mesh
-from femhjb.plotting.results import DensityLike, SolutionLike
 from femhjb.plotting.simplices import Simplices
 from femhjb.plotting.snapshot import Snapshot, common_grid, snapshots_of
 from femhjb.support.arrays import Array
@@ -23,7 +22,7 @@ _STEPS = 21
 
 
 def export_solution(
-    solution: SolutionLike, path: Any, *, t: Any = None, start: Any = None, density: bool = True
+    solution: Any, path: Any, *, t: Any = None, start: Any = None, density: bool = True
 ) -> Path:
     """Write the fields, wherever the solution holds, to a ``.vtu`` file or a ``.pvd`` time series.
 
@@ -48,7 +47,7 @@ def export_solution(
     return path
 
 
-def export_density(density: DensityLike, path: Any) -> Path:
+def export_density(density: Any, path: Any) -> Path:
     """Write a ``.vtu`` file of the density and its current, and of any landscape and nearest Gibbs law."""
     path = output_path(path, ".vtu")
     grid = common_grid([snapshot := Snapshot(None, density)])

@@ -1,7 +1,7 @@
 """Pictures drawn by matplotlib, which needs neither a display nor OpenGL. pyplot is never touched."""
 
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from os import PathLike
 from typing import Any
 
@@ -15,17 +15,19 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from matplotlib.tri import Triangulation
 from mpl_toolkits.mplot3d.art3d import Poly3DCollection
 
-from femhjb.plotting.picture import Chart, Map, Picture
+from femhjb.plotting.picture import Chart, Curve, Map, Picture, Scale
 from femhjb.plotting.simplices import Simplices
+from femhjb.support.arrays import Array
 from femhjb.support.atomic import replacing
 from femhjb.support.errors import InputError
 
-__all__ = ["draw", "draw_on", "write_picture"]
+__all__ = ["draw", "draw_on", "write_charts", "write_picture"]
 
 _NAMES = "xyz"
 _WIDTH, _BESIDE, _BETWEEN = 2.55, 1.45, 0.9  # in inches: a panel's axes, and the gaps that hold its labels
 _COLOURS = {"-": "#1f5fa8", "--": "#d9621b", "o": "#d9621b"}
 _CONTOURS = np.arange(1, 16, 2) / 16  # none at a half, where a constant field lies
+_FEW = 40  # up to this many points of a line of results are marked
 _LIGHT = np.array([0.25, -0.7, 0.67])
 
 
@@ -34,6 +36,30 @@ def write_picture(path: PathLike[str], picture: Picture) -> None:
     figure = draw(picture)
     with replacing(path) as draft, rc_context({"svg.image_inline": True}):  # no files beside the draft
         figure.savefig(draft)
+
+
+def write_charts(
+    path: PathLike[str], variable: str, charts: Mapping[str, Mapping[str, Sequence[tuple[float, float]]]]
+) -> None:
+    """Draw a panel for each title in ``charts``, with a line through the points (x, y) of each label."""
+    panels = []
+    for title, lines in charts.items():
+        curves = []
+        for rank, (label, points) in enumerate(lines.items()):
+            (x, y), shade = np.transpose(sorted(points)), rank / (len(lines) - 1) if len(lines) > 1 else None
+            curves.append(Curve(x, y, label, "-", shade))
+            if len(points) <= _FEW:
+                curves.append(Curve(x, y, "", "o", shade))
+        x, y = (np.concatenate([curve[axis] for curve in curves]) for axis in (0, 1))
+        panels.append(Chart(title.replace("_", " "), curves, variable, _scale(x), _scale(y)))
+    write_picture(path, Picture("", panels))
+
+
+def _scale(values: Array) -> Scale:
+    """A range with a margin, which is logarithmic if the values are positive and span over a decade."""
+    low, high = values[np.isfinite(values)].min(), values[np.isfinite(values)].max()
+    slack = 0 if high > low else abs(high) / 20 or 1
+    return Scale(low - slack, high + slack, 0 < 15 * low < high).padded()
 
 
 def draw(picture: Picture) -> Figure:

@@ -8,7 +8,6 @@ from matplotlib.colors import Colormap
 
 from femhjb.plotting.frame import Frame, frame_of
 from femhjb.plotting.picture import Chart, Curve, Map, Picture, Scale
-from femhjb.plotting.results import DensityLike
 from femhjb.plotting.simplices import Simplices
 from femhjb.plotting.snapshot import Snapshot, common_grid
 from femhjb.support.arrays import Array
@@ -217,9 +216,8 @@ def _charts(name: str, samples: list[_Sample], frame: Frame) -> list[Chart]:
     return charts
 
 
-def _distances(density: DensityLike | None) -> Chart:
+def _distances(density: Any) -> Chart:
     """TV over β, sampled most closely at its minimum. It ends where the Gibbs laws cease to exist."""
-    assert density is not None
     beta, least = density.nearest_gibbs()
     steps = np.linspace(-1, 1, 41 if density.dim < 3 else 21)
     betas, distances = beta * 8 ** (steps * abs(steps) ** 0.7), np.full(steps.size, np.nan)

@@ -7,9 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from femhjb.plotting.results import DensityLike, SolutionLike
 from femhjb.plotting.snapshot import Snapshot, snapshots_of
-from femhjb.plotting.summary import density_title, solution_title
+from femhjb.plotting.summary import as_title
 from femhjb.support.errors import InputError
 from femhjb.support.validation import output_path, quoted
 
@@ -17,13 +16,7 @@ __all__ = ["plot_density", "plot_solution"]
 
 
 def plot_solution(
-    solution: SolutionLike,
-    path: Any = None,
-    *,
-    t: Any = None,
-    start: Any = None,
-    density: bool = True,
-    **options: Any,
+    solution: Any, path: Any = None, *, t: Any = None, start: Any = None, density: bool = True, **options: Any
 ) -> Path | None:
     """Draw a solution. For ``path`` and the other ``options``, see `plot`.
 
@@ -33,12 +26,12 @@ def plot_solution(
         density: Whether to include the density, if there is one. It may need a finer solve.
     """
     snapshots = partial(snapshots_of, solution, t, 5 if solution.problem.dim == 1 else 3, density, start)
-    return plot(snapshots, solution_title(solution), path, **options)
+    return plot(snapshots, as_title(solution), path, **options)
 
 
-def plot_density(density: DensityLike, path: Any = None, **options: Any) -> Path | None:
+def plot_density(density: Any, path: Any = None, **options: Any) -> Path | None:
     """Draw a density. For ``path`` and the ``options``, see `plot`."""
-    return plot(lambda: [Snapshot(None, density)], density_title(density), path, **options)
+    return plot(lambda: [Snapshot(None, density)], as_title(density), path, **options)
 
 
 def plot(

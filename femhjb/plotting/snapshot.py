@@ -10,7 +10,6 @@ import numpy as np
 
 from femhjb.functions.function import Function
 from femhjb.mesh.files import in_space
-from femhjb.plotting.results import DensityLike, SolutionLike
 from femhjb.plotting.simplices import Simplices
 from femhjb.plotting.tessellation import ClippedMesh, tessellate
 from femhjb.problems.temperature import TemperatureControl
@@ -26,16 +25,15 @@ _DENSITY_DEGREE = 4
 
 @dataclass(frozen=True, eq=False)
 class Snapshot:
-    """A solution at one time, a density, or both. Points are ``(dim, n)`` and fields ``(..., n)``."""
+    """A `Solution` at one time, a `Density`, or both. Points are ``(dim, n)`` and fields ``(..., n)``."""
 
-    solution: SolutionLike | None
-    density: DensityLike | None
+    solution: Any
+    density: Any
     t: float | None = None
 
     @property
     def region(self) -> ClippedMesh:
         source = self.solution or self.density
-        assert source is not None
         degree = self.solution.degree if self.solution else _DENSITY_DEGREE
         return ClippedMesh(source.mesh, degree, source.center, source.radius)
 
@@ -45,42 +43,36 @@ class Snapshot:
             return self.solution.problem.landscape
         return self.density.landscape if self.density else None
 
-    @property
-    def names(self) -> list[str]:
-        """The fields that apply."""
-        return [
-            *["value", "temperature", "policy_mean", "policy_variance", "gradient"] * bool(self.solution),
-            *["landscape"] * bool(self.landscape),
-            *["log_density", "density", "current"] * bool(self.density),
-            *["nearest_gibbs"] * bool(self.density and self.landscape),
-        ]
-
-    def fields(self, points: Array, names: Collection[str] | None = None) -> dict[str, Array]:
+    def fields(self, points: Array, names: Collection[str] = ()) -> dict[str, Array]:
         """Those of the named fields that apply, by default all. Vectors have three components."""
-        names, blocks = [name for name in self.names if names is None or name in names], []
-        for block in np.array_split(points.T, -(-points.shape[1] // _BLOCK)):
-            evaluators = self._evaluators(block)
-            blocks.append({name: evaluators[name]() for name in names})
-        return {name: np.concatenate([block[name] for block in blocks], axis=-1) for name in names}
+        blocks = [
+            {name: field() for name, field in self._evaluators(block).items() if not names or name in names}
+            for block in np.array_split(points.T, -(-points.shape[1] // _BLOCK))
+        ]
+        return {name: np.concatenate([block[name] for block in blocks], axis=-1) for name in blocks[0]}
 
-    def _evaluators(self: Any, points: Array) -> dict[str, Callable[[], Array]]:
-        """How to compute each field at points ``(n, dim)``."""
-        solution, density, t = self.solution, self.density, self.t
+    def _evaluators(self, points: Array) -> dict[str, Callable[[], Array]]:
+        """How to compute each field that applies, at points ``(n, dim)``."""
+        solution, density, landscape, t = self.solution, self.density, self.landscape, self.t
         policy, logs = cache(lambda: solution.policy(points, t)), cache(lambda: density.log(points))
-        return {
-            "value": lambda: solution.value(points, t),
-            "temperature": lambda: solution.temperature(points, t),
-            "policy_mean": lambda: policy().mean.T,
-            "policy_variance": lambda: (
+        fields: dict[str, Callable[[], Array]] = {}
+        if solution:
+            fields["value"] = lambda: solution.value(points, t)
+            fields["temperature"] = lambda: solution.temperature(points, t)
+            fields["policy_mean"] = lambda: policy().mean.T
+            fields["policy_variance"] = lambda: (
                 policy().variance.reshape(-1, 4).T if policy().mean.ndim > 1 else policy().variance
-            ),
-            "gradient": lambda: in_space(solution.gradient(points, t).T),
-            "landscape": lambda: self.landscape(points.T),
-            "log_density": logs,
-            "density": lambda: np.exp(logs()),
-            "current": lambda: in_space(density.current(points).T),
-            "nearest_gibbs": lambda: density.nearest_gibbs_density(points),
-        }
+            )
+            fields["gradient"] = lambda: in_space(solution.gradient(points, t).T)
+        if landscape:
+            fields["landscape"] = lambda: landscape(points.T)
+        if density:
+            fields["log_density"] = logs
+            fields["density"] = lambda: np.exp(logs())
+            fields["current"] = lambda: in_space(density.current(points).T)
+        if density and landscape:
+            fields["nearest_gibbs"] = lambda: density.nearest_gibbs_density(points)
+        return fields
 
 
 def common_grid(snapshots: list[Snapshot], box: Array | None = None, detail: float = 1.0) -> Simplices:
@@ -89,7 +81,7 @@ def common_grid(snapshots: list[Snapshot], box: Array | None = None, detail: flo
     return tessellate(snapshots[0].region, logs, box, detail)
 
 
-def snapshots_of(solution: SolutionLike, t: Any, count: int, density: bool, start: Any) -> list[Snapshot]:
+def snapshots_of(solution: Any, t: Any, count: int, density: bool, start: Any) -> list[Snapshot]:
     """The solution at the times ``t`` or, on a finite horizon, by default at ``count`` even times."""
     horizon = solution.problem.horizon
     if horizon is None:
@@ -101,11 +93,7 @@ def snapshots_of(solution: SolutionLike, t: Any, count: int, density: bool, star
         _checked_time(solution, t)
         return [Snapshot(solution, _stationary_density(solution) if density else None)]
     if t is None:  # a start at a point has no density at time 0
-        t = (
-            np.linspace(0, horizon, count)
-            if start is None
-            else np.linspace(horizon, 0, count, endpoint=False)
-        )
+        t = np.linspace(0, horizon, count) if start is None else np.linspace(horizon, 0, count + 1)[:-1]
     times = sorted({_checked_time(solution, number("t", time)) for time in np.array(t, object).flat})
     if not times:
         raise InputError(f"t must be a time or a list of times, not {quoted(t)}.")
@@ -113,13 +101,13 @@ def snapshots_of(solution: SolutionLike, t: Any, count: int, density: bool, star
     return [Snapshot(solution, law, time) for law, time in zip(densities, times, strict=True)]
 
 
-def _checked_time(solution: SolutionLike, t: float | None) -> float:
+def _checked_time(solution: Any, t: float | None) -> float:
     """The solution itself refuses a time at which it has no value."""
     solution.value(np.empty((0, solution.problem.dim)), t)
     return float(np.clip(t or 0, 0, solution.problem.horizon))
 
 
-def _stationary_density(solution: SolutionLike) -> DensityLike | None:
+def _stationary_density(solution: Any) -> Any:
     """None if there is no stationary law. A failure to compute one that may exist is raised."""
     try:
         return solution.stationary_density()
