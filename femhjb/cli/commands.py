@@ -49,13 +49,11 @@ def plot(arguments: Namespace) -> Report:
 
 def mesh(arguments: Namespace) -> Report:
     """Make a mesh of a ball, or check and convert a mesh file."""
-    given = {
-        key: value for key in ("dim", "radius", "cell_size") if (value := vars(arguments)[key]) is not None
-    }
+    dim, radius, size = arguments.dim, arguments.radius, arguments.cell_size
     if arguments.file is None:
-        radius = given.get("radius", 1.0)
-        result = femhjb.ball(given.get("dim", 2), radius, given.get("cell_size", radius / 4))
-    elif given:
+        radius = 1.0 if radius is None else radius
+        result = femhjb.ball(2 if dim is None else dim, radius, radius / 4 if size is None else size)
+    elif (dim, radius, size) != (None, None, None):
         raise InputError("--dim, --radius and --cell-size describe a ball. Give them or a file, not both.")
     else:
         result = femhjb.read_mesh(arguments.file)

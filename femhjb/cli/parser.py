@@ -41,6 +41,19 @@ class _Parser(argparse.ArgumentParser):
 
 def parse(argv: Sequence[str]) -> argparse.Namespace:
     """The options of one command, with the function that carries it out as ``run``."""
+    # A leading space keeps argparse from taking -x^2 or -1e-3 for an option.
+    words = [f" {word}" if re.match(r"-(?!-|[ho]$)", word) else word for word in argv]
+    arguments, unknown = _parser().parse_known_args(words)
+    if unknown:
+        known = re.findall(r"--[\w-]+", arguments.command.format_usage())
+        hint = (
+            suggestion(unknown[0], known) or f" Quote a formula, and see '{arguments.command.prog} --help'."
+        )
+        raise InputError(f"Unknown argument {unknown[0].strip()!r}.{hint}")
+    return arguments
+
+
+def _parser() -> argparse.ArgumentParser:
     parser = _Parser(
         prog="femhjb",
         description="Solve the exploratory HJB equation by adaptive finite elements.",
@@ -65,22 +78,53 @@ def parse(argv: Sequence[str]) -> argparse.Namespace:
         sub.set_defaults(run=run, command=sub)
         return sub
 
-    _add_solve(command(commands.solve, _SOLVE, "FOLDER", ".npz, VTU, PNG and summary.json there"))
+    sub = command(commands.solve, _SOLVE, "FOLDER", ".npz, VTU, PNG and summary.json there")
+    _add_problem(sub)
+    add = sub.add_argument
+    add("--beta", type=float, nargs="+", default=[], help="report the TV distance to these Gibbs laws")
+    add(
+        "--at",
+        type=float,
+        nargs="+",
+        action="append",
+        default=[],
+        metavar="X",
+        help="report the value and the mean control at this point (the centre); repeat it for more",
+    )
+
     resumed = "sweep.csv and sweep.png there, and resume from it if a sweep was broken off"
     _add_problem(command(studies.sweep, _SWEEP, "FOLDER", resumed), swept=True)
-    _add_anneal(command(studies.anneal, _ANNEAL, "FOLDER", "anneal.csv and anneal.png there"))
-    _add_plot(command(commands.plot, _PLOT, "FILE", "a .png, .pdf or .svg file, and open no window"))
-    _add_mesh(command(commands.mesh, _MESH, "FILE", ".msh, .vtu, .vtk, .xdmf, .inp or .mesh"))
-    # A leading space keeps argparse from taking -x^2 or -1e-3 for an option.
-    words = [f" {word}" if re.match(r"-(?!-|[ho]$)", word) else word for word in argv]
-    arguments, unknown = parser.parse_known_args(words)
-    if unknown:
-        known = re.findall(r"--[\w-]+", arguments.command.format_usage())
-        hint = (
-            suggestion(unknown[0], known) or f" Quote a formula, and see '{arguments.command.prog} --help'."
-        )
-        raise InputError(f"Unknown argument {unknown[0].strip()!r}.{hint}")
-    return arguments
+
+    sub = command(studies.anneal, _ANNEAL, "FOLDER", "anneal.csv and anneal.png there")
+    _add_problem(sub)
+    add = sub.add_argument
+    add("--start", type=float, nargs="+", required=True, metavar="X", help="the point where paths start")
+    add(
+        "--schedule",
+        choices=studies.SCHEDULES,
+        nargs="+",
+        default=["optimal"],
+        metavar="NAME",
+        help=f"one or more of {', '.join(studies.SCHEDULES)} (optimal)",
+    )
+    add("--beta", type=float, help="the temperature of the schedules other than optimal (the range's top)")
+    add("--exponent", type=float, default=0.5, help="of power-law, which is beta/(1+k)^exponent (0.5)")
+    add("--steps", type=int, default=1000, help="the number of steps (1000)")
+    add("--step-size", type=float, default=0.01, help="the length of a step in time (0.01)")
+    add("--paths", type=int, default=1000, help="the number of independent runs (1000)")
+    add("--seed", type=int, help="fixes the random numbers")
+
+    add = command(commands.plot, _PLOT, "FILE", "a .png, .pdf or .svg file, and open no window").add_argument
+    add("solution", type=_path, help="a saved solution, or the folder that solve wrote")
+    add("--panels", nargs="+", metavar="NAME", help="such as value, temperature, density or tv (all)")
+    add("--cmap", metavar="NAME", help="a colour map of matplotlib, for every field")
+
+    add = command(commands.mesh, _MESH, "FILE", ".msh, .vtu, .vtk, .xdmf, .inp or .mesh").add_argument
+    add("file", type=_path, nargs="?", help="a mesh to read; with none, a ball is made")
+    add("--dim", type=int, help="of the ball (2)")
+    add("--radius", type=float, help="of the ball (1)")
+    add("--cell-size", type=float, help="of the ball's cells (a quarter of the radius)")
+    return parser
 
 
 def _path(word: str) -> Path:
@@ -132,53 +176,3 @@ def _add_problem(parser: argparse.ArgumentParser, swept: bool = False) -> None:
     add("--degree", type=int, help="of the elements, 1 to 10")
     add("--adapt", action=argparse.BooleanOptionalAction, help="whether the mesh may be refined (it may)")
     add("--max-unknowns", type=float, metavar="N", help="give up beyond this many")
-
-
-def _add_solve(parser: argparse.ArgumentParser) -> None:
-    _add_problem(parser)
-    add = parser.add_argument
-    add("--beta", type=float, nargs="+", default=[], help="report the TV distance to these Gibbs laws")
-    add(
-        "--at",
-        type=float,
-        nargs="+",
-        action="append",
-        default=[],
-        metavar="X",
-        help="report the value and the mean control at this point (the centre); repeat it for more",
-    )
-
-
-def _add_anneal(parser: argparse.ArgumentParser) -> None:
-    _add_problem(parser)
-    add = parser.add_argument
-    add("--start", type=float, nargs="+", required=True, metavar="X", help="the point where paths start")
-    add(
-        "--schedule",
-        choices=studies.SCHEDULES,
-        nargs="+",
-        default=["optimal"],
-        metavar="NAME",
-        help=f"one or more of {', '.join(studies.SCHEDULES)} (optimal)",
-    )
-    add("--beta", type=float, help="the temperature of the schedules other than optimal (the range's top)")
-    add("--exponent", type=float, default=0.5, help="of power-law, which is beta/(1+k)^exponent (0.5)")
-    add("--steps", type=int, default=1000, help="the number of steps (1000)")
-    add("--step-size", type=float, default=0.01, help="the length of a step in time (0.01)")
-    add("--paths", type=int, default=1000, help="the number of independent runs (1000)")
-    add("--seed", type=int, help="fixes the random numbers")
-
-
-def _add_plot(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("solution", type=_path, help="a saved solution, or the folder that solve wrote")
-    add("--panels", nargs="+", metavar="NAME", help="such as value, temperature, density or tv (all)")
-    add("--cmap", metavar="NAME", help="a colour map of matplotlib, for every field")
-
-
-def _add_mesh(parser: argparse.ArgumentParser) -> None:
-    add = parser.add_argument
-    add("file", type=_path, nargs="?", help="a mesh to read; with none, a ball is made")
-    add("--dim", type=int, help="of the ball (2)")
-    add("--radius", type=float, help="of the ball (1)")
-    add("--cell-size", type=float, help="of the ball's cells (a quarter of the radius)")

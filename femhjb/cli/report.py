@@ -1,10 +1,16 @@
-"""What a command has to say."""
+"""What a command has to say, and its tables as text and as CSV."""
 
+import csv
 from collections.abc import Mapping, Sequence
+from numbers import Real
 from pathlib import Path
 from typing import Any, NamedTuple
 
-__all__ = ["Report", "aligned", "shown"]
+from femhjb.support.atomic import replacing
+
+__all__ = ["Report", "aligned", "shown", "write_csv"]
+
+_FORMULA_STARTS = ("=", "+", "-", "@")
 
 
 class Report(NamedTuple):
@@ -29,3 +35,17 @@ def aligned(rows: Sequence[Mapping[str, Any]]) -> list[str]:
     lines = [list(keys), *([shown(row.get(key)) for key in keys] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
     return ["  ".join(map(str.ljust, line, widths)).rstrip() for line in lines]
+
+
+def write_csv(path: Path, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe. Numbers keep every digit."""
+    keys = list(dict.fromkeys(key for row in rows for key in row))
+    with replacing(path) as draft, draft.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(map(_cell, line) for line in [keys, *(map(row.get, keys) for row in rows)])
+
+
+def _cell(value: Any) -> Any:
+    if value is None or isinstance(value, Real):
+        return value
+    text = str(value)
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) or text[:1].isspace() else text

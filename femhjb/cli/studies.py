@@ -11,8 +11,7 @@ import numpy as np
 
 import femhjb
 from femhjb.cli.inputs import SWEEPABLE, covering, make_folder, problem_from
-from femhjb.cli.report import Report, aligned, shown
-from femhjb.cli.tables import write_csv
+from femhjb.cli.report import Report, aligned, shown, write_csv
 from femhjb.support.errors import InputError
 
 __all__ = ["SCHEDULES", "anneal", "sweep"]
@@ -78,10 +77,7 @@ def anneal(arguments: Namespace) -> Report:
         for name, run in runs.items()
     ]
     means = {name: run.mean_landscape.tolist() for name, run in runs.items()}
-    rows = [
-        {"step": step, **dict(zip(means, values, strict=True))}
-        for step, values in enumerate(zip(*means.values(), strict=True), 1)
-    ]
+    rows = [{"step": k + 1} | {name: means[name][k] for name in means} for k in range(arguments.steps)]
     lines: _Lines = {name: list(enumerate(values, 1)) for name, values in means.items()}
     files = _write(arguments.output, "anneal", rows, "step", {"mean_landscape": lines})
     return Report({"runs": results}, aligned(results), files)

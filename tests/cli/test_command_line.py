@@ -14,7 +14,7 @@ import pytest
 import femhjb
 from femhjb.cli import main
 from femhjb.cli.parser import parse
-from femhjb.cli.tables import write_csv
+from femhjb.cli.report import write_csv
 
 REGULATOR = 'drift = ["u"]\nvolatility = 1\ncost = "x^2 + u^2"\ncontrols = [-inf, inf]\nexploration = 0\n'
 PNG = b"\x89PNG"
