@@ -103,12 +103,12 @@ def solve_on_horizon(norm: ErrorNorm, step_error: float, walls: bool) -> Discret
     scheme = Scheme(norm.problem, norm.space, norm.domain.boundary(norm.space.geometry))
     walls &= bool(scheme.far_cells.size)
     try:
-        timeline, effect = step_back(scheme, norm, step_error, walls)
+        timeline, effect = step_back(scheme, norm.events, norm, step_error, walls)
     except NewtonError as failure:
         if not scheme.far_cells.size:
             raise
         # A concave parabola, carried on for ever, can blow up in finite time. A straight line cannot.
         logging.getLogger("femhjb").info("Stepping again with a linear far field, as %s.", failure)
         scheme = Scheme(norm.problem, norm.space, scheme.boundary, trend=1)
-        timeline, effect = step_back(scheme, norm, step_error, walls)
+        timeline, effect = step_back(scheme, norm.events, norm, step_error, walls)
     return DiscreteSolution(timeline, scheme, norm, wall_effect=effect)

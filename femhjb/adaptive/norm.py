@@ -15,6 +15,7 @@ from femhjb.domain.base import Domain
 from femhjb.fem.space import Space
 from femhjb.hjb.value import ValueFunction
 from femhjb.problems.base import Problem
+from femhjb.problems.events import Events, find_events
 from femhjb.support.arrays import Array
 
 __all__ = ["ErrorNorm"]
@@ -58,15 +59,36 @@ class ErrorNorm:
         return np.maximum(self._distances, 1) ** (-16.0 if self.problem.horizon is None else -6.0)
 
     @cached_property
+    def events(self) -> Events:
+        return find_events(self.problem, self.space, self.tol)
+
+    @cached_property
     def _accrued(self) -> float:
-        """A tenth of the least cost that accrues up to a horizon, since v may vary in time alone."""
-        problem, points = self.problem, self.space.geometry.centroids
+        """A tenth of what accrues up to a horizon, everywhere or in one event: v may vary in time alone."""
+        problem, space, points = self.problem, self.space, self.space.geometry.centroids
         if problem.horizon is None:
             return 0.0
         flat = np.zeros(points.shape[1:] if problem.isotropic else (problem.dim, *points.shape))
-        costs = [
-            problem.hamiltonian(points, share * problem.horizon).respond(0 * points, flat).value
-            for share in (0.1, 0.47, 0.8)
-        ]
-        duration = 1 / (problem.discount + 1 / problem.horizon)
-        return 0.1 * duration * float(np.nan_to_num(np.abs(costs), posinf=0).min(axis=1).max())
+
+        def cost(time: float) -> Array:
+            value = problem.hamiltonian(points, time).respond(0 * points, flat).value
+            return np.nan_to_num(abs(value), posinf=0)
+
+        usual = np.array([cost(share * problem.horizon) for share in (0.1, 0.47, 0.8)])
+        sizes = [usual.min(axis=1).max() / (problem.discount + 1 / problem.horizon)]
+        inside = self.inside[space.dofs].any(axis=0)
+        for time, length in self.events.samples():
+            change = abs(cost(time) - np.median(usual, axis=0))[inside].max()
+            sizes.append(change / (problem.discount + 1 / length))
+            if problem.exit_value is not None:
+                sizes.append(
+                    np.ptp(
+                        np.r_[
+                            0,
+                            problem.exit_value(
+                                space.nodes[:, space.nodes_on(space.geometry.on_boundary)], t=time
+                            ),
+                        ]
+                    )
+                )
+        return 0.1 * float(max(sizes))

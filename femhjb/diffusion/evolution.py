@@ -22,6 +22,7 @@ from femhjb.fem.linear import System, invert
 from femhjb.fem.newton import NewtonError
 from femhjb.fem.space import Space
 from femhjb.fem.stepping import march
+from femhjb.problems.events import Events
 from femhjb.support.arrays import Array
 
 __all__ = ["Moment", "Transport", "follow", "point_mass", "propagate"]
@@ -198,26 +199,38 @@ def _exponential(
 
 
 def follow(
-    transport_at: Callable[[float], Transport], density: Array, begin: float, end: float, tolerance: float
+    transport_at: Callable[[float], Transport],
+    events: Events,
+    density: Array,
+    begin: float,
+    end: float,
+    tolerance: float,
 ) -> Iterator[Moment]:
     """As `propagate`, under a policy that changes. ``tolerance`` is the error allowed in each time step."""
+    stretches = events.stretches(begin, end)
     if begin == 0:  # steps would have to follow each transient of the start, so the policy is held a moment
-        begin = end * tolerance ** (1 / 3)
+        begin = stretches[0][0] = min(stretches[0][1], 4 * events.longest(0)) * tolerance ** (1 / 3)
         *_, (_, density, _) = propagate(transport_at(begin / 2), density, 0, begin, tolerance)
-    weights, time = transport_at(begin).space.weights.ravel(), begin
+    weights, shape, time = transport_at(begin).space.weights.ravel(), density.shape, begin
+    calm = min(end, 10 * events.longest(0), events.stretches(0, end)[0][1])
 
     def stage(elapsed: float, known: Array, lag: float, _: Array, __: Array | None) -> tuple[Array, Array]:
         nonlocal time
-        time = min(begin + elapsed, end)
-        values = _Resolvent(transport_at(time), lag)(known.reshape(density.shape))
+        time = min(early + elapsed, late)
+        values = _Resolvent(transport_at(time), lag)(known.reshape(shape))
         return transport_at(time).density(values).ravel(), values
 
     def norm(error: Array, _: Array) -> float:
-        """An early error is as narrow as the density then was, and fades."""
-        return float(weights @ abs(error)) * min(1, 4 * time / end) ** 2
+        """An early error is as narrow as the density then was, and fades, unless an event made it."""
+        return float(weights @ abs(error)) * min(1, 4 * time / calm) ** 2
 
-    for step in march(stage, density.ravel(), end - begin, norm, tolerance, end / 10):
-        yield Moment(begin + step.time, step.values.reshape(density.shape), step.jacobian)
+    def longest(elapsed: float) -> float:
+        return min(end / 10, events.longest(early + elapsed))
+
+    for early, late in stretches:
+        for step in march(stage, density.ravel(), late - early, norm, tolerance, longest):
+            density = step.values.reshape(shape)
+            yield Moment(min(early + step.time, late), density, step.jacobian)
 
 
 def point_mass(space: Space, point: Array) -> Array:

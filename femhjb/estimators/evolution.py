@@ -114,9 +114,9 @@ def _estimate(
         """The degrees take different ``care``, so that their difference shows the error in time too."""
         if pair.problem.horizon is None:
             return propagate(transport_at(begin), density, begin, end, _IN_TIME * tol / care / stops.size)
-        return follow(transport_at, density, begin, end, min(tol, 1e-2) * pair.time_share * 2 / care)
+        return follow(transport_at, events, density, begin, end, min(tol, 1e-2) * pair.time_share * 2 / care)
 
-    outer = pair.far_cells
+    outer, events = pair.far_cells, pair.high.norm.events
     for begin, end in pairwise([0.0, *stops]):
         low, passing = deque(advance(low_at, low, begin, end, 1), 1)[0].density, np.zeros_like(shares)
         for time, high, values in advance(high_at, high, begin, end, 4):  # noqa: B020

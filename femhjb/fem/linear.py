@@ -124,7 +124,7 @@ class _Direct:
             residual = load - matrix @ solution
             worst = abs(residual).max()
             # Rounding leaves a residual in proportion to the solution, but not one as large as the load.
-            if worst <= _BACKWARD_ERROR * size or worst <= min(
+            if worst <= _BACKWARD_ERROR * size + 1e-300 or worst <= min(
                 0.01 * size, 1e-13 * (abs(matrix) @ abs(solution)).max()
             ):
                 return solution

@@ -47,18 +47,20 @@ def march(
     end: float,
     norm: Callable[[Array, Array], float],
     tolerance: float,
-    longest: float = np.inf,
+    longest: Callable[[float], float] = lambda _: np.inf,
 ) -> Iterator[Step[J]]:
     """Yield at least two steps from time 0 to ``end``, each of which adds an error within ``tolerance``.
 
-    None is much longer than ``longest``, lest it leap over a brief event.
+    None is much longer than ``longest(time)``, lest it leap over a brief event.
     """
     times, past, unchecked = [0.0], [start], list[Step[J]]()  # the latest first
-    lag, order, steady = min(end * min(0.1, 0.4 * tolerance**0.5), longest / 2), 1, 0
+    lag, order, steady = min(end * min(0.1, 0.4 * tolerance**0.5), longest(0) / 2), 1, 0
     jacobian: J | None = None
-    for _ in range(_MOST_STEPS):
-        if lag < max(1e-14, 1e-4 * tolerance) * max(times[0], 1e-6 * end):
-            break
+    spent = 0.0
+    while spent < _MOST_STEPS and lag >= max(1e-14, 1e-4 * tolerance) * max(times[0], 1e-6 * end):
+        if lag > (safe := longest(times[0]) / 2):
+            lag, jacobian = safe / _WORTHWHILE, None
+        spent += 1 if lag < safe / 100 else 0.05  # steps that ``longest`` calls for are no sign of a stall
         length, left = lag * _LENGTHS[order], end - times[0]
         time = end if left < 1.1 * length else times[0] + min(length, left / 2)
         guess, slope = _extrapolate(times[: order + 1], past, time)
@@ -83,7 +85,7 @@ def march(
         allowed = [k for k in misses if k == order or (steady >= order if accepted else k < order)]
         _, best = min((misses[k] * 2**k, k) for k in allowed)
         factor = np.clip((3 * errors[best] + 1e-30) ** (-1 / (best + 1)), 0.1, 6)
-        factor = min(factor * _LENGTHS[order] / _LENGTHS[best], longest / 2 / lag)
+        factor = min(factor * _LENGTHS[order] / _LENGTHS[best], safe / lag)
         if accepted:
             yield from unchecked
             if time == end:

@@ -169,7 +169,7 @@ class Stepper:
             pushes = slice(1, len(starts) + 1)
             move, change = swarm.points - starts, second[pushes] - first[pushes]
             check(
-                lambda x: period.first.exact(x)[pushes],
+                lambda x: period.tables[0].exact(x)[pushes],
                 swarm.points,
                 move,
                 change,

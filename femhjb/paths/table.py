@@ -31,6 +31,7 @@ class Table:
         known = exact(grid.points[:, covered])
         rows = np.full((len(known), covered.size), np.nan)
         rows[:, covered] = known
+        self._held, self.held_rows = held, rows[:, held]
         costs = rows[0, held & ~np.isnan(rows[0])]
         costs = costs if costs.size else np.zeros(1)
         self._typical_cost = np.median(costs)
@@ -64,6 +65,11 @@ class Table:
                     "radius, or take a shorter step."
                 )
         return rows
+
+    def missed_share(self, exact: Coefficients, expected: Array) -> float:
+        """The share of the bins in the region in which rows like `held_rows` do not fit ``exact``."""
+        rows = exact(self._grid.points[:, self._held])
+        return float(np.mean(~self._fits(rows, expected - rows) & ~np.isnan(rows[0] + expected[0])))
 
     def _affine(self, points: Array, bins: Array) -> Array:
         rows, term = np.empty((len(self._intercepts), bins.size)), np.empty(bins.size)
