@@ -1,7 +1,6 @@
 """The stationary equation as a linear system in which the weights of deep wells are not lost.
 
-Inside a deep well, rounding outweighs the whole flux over the barrier. So w is pinned at the floor of
-each well, and the equation that is dropped there comes back as the balance of a group of wells: the
+It is a `PinnedSystem`, in which the equation at each floor gives way to the balance of a group of wells: the
 sum of the equations at all its nodes. In that sum everything cancels but the fluxes over the group's
 rim, and only those are computed, scaled by the group's own pass. No barrier is too high for this.
 """
@@ -11,9 +10,9 @@ from scipy import sparse
 
 from femhjb.diffusion.dynamics import Dynamics
 from femhjb.diffusion.fluxes import flux_operator
+from femhjb.diffusion.pinned import PinnedSystem
 from femhjb.diffusion.wells import find_wells
 from femhjb.fem.lattice import lattice
-from femhjb.fem.linear import System, invert
 from femhjb.support.arrays import Array
 
 __all__ = ["Balance"]
@@ -53,37 +52,29 @@ class Balance:
         )
         places = np.broadcast_arrays(self._groups[:, None], space.dofs[:, self._cells].T)
         shape = wells.passes.size, space.size
-        self._rims = sparse.csr_array(
-            (crossing.sum(axis=1).ravel(), (places[0].ravel(), places[1].ravel())), shape
-        )
-
-        self._fixed = np.r_[wells.floors, border]
-        self._system = System(space, matrices, self._fixed, -values)
-        lifts = [
-            self._system.solve(1.0 * (np.arange(space.size) == floor), 0.1 * self.smallest)
-            for floor in wells.floors[1:]
-        ]
-        self._lifts = np.reshape(lifts, shape)
-        self._inverse = invert(self._rims @ self._lifts.T)
+        rims = sparse.csr_array((crossing.sum(axis=1).ravel(), (places[0].ravel(), places[1].ravel())), shape)
+        fixed = np.r_[wells.floors, border]
+        self._system = PinnedSystem(space, matrices, fixed, wells.floors[1:], 0.1 * self.smallest, -values)
+        self._system.impose(rims)
 
     def solve(self) -> Array:
         """The nodal values of w. They hold down to `smallest`."""
         load = np.zeros_like(self._residual)
         if self._exact:
-            load[self._fixed] = 1
+            load[self._system.fixed] = 1
             load[self.wells.floors[1:]] = 0
             factors = self._system.solve(load)
         else:
-            self._residual[self._fixed] = 0
+            self._residual[self._system.fixed] = 0
             factors = 1 - self._system.solve(self._residual, self.smallest, scale=1)
-        return factors - (self._inverse @ (self._rims @ factors)) @ self._lifts
+        return self._system.balanced(factors)
 
     def leverages(self, goal: Array) -> Array:
         """Roughly, the derivative of ``goal``·w with respect to the rise ψ of each edge, ``(e, cells)``."""
         dynamics, values = self.dynamics, self.values
-        multipliers = (self._lifts @ goal) @ self._inverse
-        dual = self._system.solve(goal - multipliers @ self._rims, 1e-2, transposed=True)
-        dual[self._fixed] = 0
+        multipliers = (self._system.shapes @ goal) @ self._system.inverse
+        dual = self._system.solve(goal - multipliers @ self._system.rows, 1e-2, transposed=True)
+        dual[self._system.fixed] = 0
         # The dual is q times a function that varies little beyond the wells and their passes. At the
         # upper ends of steep cells, polynomials make it swing far more.
         heights = values - values.min()

@@ -1,7 +1,7 @@
 """The Fokker-Planck equation in time, on one fixed mesh.
 
-In the notation of `Dynamics`, with q = βp, it is ∂p/∂t = div(A∇q + bq). Each test function φ leans
-downstream, to φ − τb·∇φ, which leaves the constant as it is and so conserves mass. The state is p at the
+In the notation of `Dynamics`, with q = βp, it is ∂p/∂t = div(A∇q + bq). Each test function φ is
+upwinded, to φ − τb·∇φ, which leaves the constant as it is and so conserves mass. The state is p at the
 quadrature points, so the test functions may change in time, and a point mass is a legal start.
 
 Rounding creates a little mass in every cell, and in a long enough step that outweighs the flux out of a
@@ -17,8 +17,9 @@ import numpy as np
 
 from femhjb.diffusion.dynamics import Dynamics
 from femhjb.diffusion.generator import upwinding
-from femhjb.fem.assembly import Operator, apply, cell_loads, cell_matrices
-from femhjb.fem.linear import System, invert
+from femhjb.diffusion.pinned import PinnedSystem
+from femhjb.fem.assembly import Operator, cell_loads, cell_matrices
+from femhjb.fem.linear import invert
 from femhjb.fem.newton import NewtonError
 from femhjb.fem.space import Space
 from femhjb.fem.stepping import march
@@ -44,12 +45,12 @@ class Moment(NamedTuple):
 class Transport:
     """The equation at one time, with the vertices ``floors`` of its deep wells.
 
-    The cells marked ``upright`` are not upwinded. That would shift a point mass, alike at every degree.
+    The cells marked ``no_upwinding`` are not upwinded. That would shift a point mass, alike at every degree.
     """
 
-    def __init__(self, dynamics: Dynamics, floors: Array, upright: Array) -> None:
+    def __init__(self, dynamics: Dynamics, floors: Array, no_upwinding: Array) -> None:
         self.dynamics, self.floors, self.space = dynamics, floors, dynamics.space
-        self.test = Operator(self.space.weights, -self.space.weights * ~upright * upwinding(dynamics))
+        self.test = Operator(self.space.weights, -self.space.weights * ~no_upwinding * upwinding(dynamics))
 
     @cached_property
     def matrices(self) -> Array:
@@ -67,7 +68,7 @@ class Transport:
         )
 
     @cached_property
-    def inertia(self) -> Array:
+    def mass_matrices(self) -> Array:
         """The cell matrices of 1/β."""
         return cell_matrices(self.space, (self.test, Operator(1 / self.dynamics.temperature)))
 
@@ -83,34 +84,21 @@ class _Resolvent:
         self.transport, self._length = transport, length
         space, floors = transport.space, transport.floors
         self._accuracy = 1e-11 if floors.size > 1 else 1e-6
-        matrices = transport.matrices + transport.inertia / length
-        self._near = np.flatnonzero(np.isin(space.mesh.t, floors).any(axis=0))
-        self._rows = matrices[self._near]
-        self._system = System(space, matrices, floors)
-        units = (np.arange(space.size) == floor for floor in floors)
-        self._shapes = np.reshape(
-            [self._system.solve(1.0 * unit, self._accuracy) for unit in units], (-1, space.size)
-        )
-        masses = np.array([(space.weights * transport.density(shape)).sum() for shape in self._shapes])
-        rates = np.array([-self._at_floors(shape) for shape in self._shapes]).T
-        self._inverse = _conserving_inverse(rates, masses / length)
+        matrices = transport.matrices + transport.mass_matrices / length
+        rows = np.zeros((floors.size, space.size))
+        for row, floor in zip(rows, floors, strict=True):
+            slots, cells = np.nonzero(space.dofs == floor)
+            np.add.at(row, space.dofs.T[cells], matrices[cells, slots])
+        system = self._system = PinnedSystem(space, matrices, floors, floors, self._accuracy)
+        masses = np.array([(space.weights * transport.density(shape)).sum() for shape in system.shapes])
+        system.impose(rows, _conserving_inverse(-rows @ system.shapes.T, masses / length))
 
     def __call__(self, known: Array) -> Array:
         transport, space = self.transport, self.transport.space
         weighted = Operator(transport.test.value * known, transport.test.gradient * known)
         load = space.add_up(cell_loads(space, weighted))
         own, load[transport.floors] = load[transport.floors], 0
-        values = self._system.solve(load, self._accuracy)
-        return (
-            values / self._length
-            + (self._inverse @ (own - self._at_floors(values)) / self._length) @ self._shapes
-        )
-
-    def _at_floors(self, values: Array) -> Array:
-        dofs = self.transport.space.dofs[:, self._near]
-        return np.bincount(dofs.ravel(), apply(self._rows, values[dofs]).ravel(), values.size)[
-            self.transport.floors
-        ]
+        return self._system.balanced(self._system.solve(load, self._accuracy), own) / self._length
 
 
 def _conserving_inverse(rates: Array, sums: Array) -> Array:

@@ -18,9 +18,9 @@ from scipy import sparse
 from scipy.special import logsumexp
 
 from femhjb.diffusion.dynamics import Dynamics
+from femhjb.diffusion.pinned import PinnedSystem
 from femhjb.diffusion.wells import Wells, find_wells
 from femhjb.fem.assembly import Operator, cell_loads, cell_matrices
-from femhjb.fem.linear import System, invert
 from femhjb.support.arrays import Array
 
 __all__ = ["Generator", "Inverse", "deep_wells", "upwinding"]
@@ -53,7 +53,7 @@ class Generator:
 
     def __init__(self, dynamics: Dynamics, potential: Array) -> None:
         self.dynamics, self.potential, self.space = dynamics, potential, dynamics.space
-        self._lean = self.space.weights * upwinding(dynamics)
+        self._upwind = self.space.weights * upwinding(dynamics)
 
     @cached_property
     def matrices(self) -> Array:
@@ -64,13 +64,13 @@ class Generator:
         return dynamics.stiffness() + cell_matrices(
             space,
             (Operator(space.weights), Operator(gradient=dynamics.slope)),
-            (Operator(gradient=self._lean), Operator(gradient=carried, curvature=curvature)),
+            (Operator(gradient=self._upwind), Operator(gradient=carried, curvature=curvature)),
         )
 
     @cached_property
-    def inertia(self) -> Array:
+    def mass_matrices(self) -> Array:
         """The cell matrices of 1/β."""
-        test = Operator(self.space.weights, self._lean)
+        test = Operator(self.space.weights, self._upwind)
         return cell_matrices(self.space, (test, Operator(1 / self.dynamics.temperature)))
 
     @cached_property
@@ -98,7 +98,7 @@ class Generator:
         """The right-hand side for the samples of f."""
         share = source / self.dynamics.temperature
         return self.space.add_up(
-            cell_loads(self.space, Operator(self.space.weights * share, self._lean * share))
+            cell_loads(self.space, Operator(self.space.weights * share, self._upwind * share))
         )
 
 
@@ -112,15 +112,11 @@ class Inverse:
     def __init__(self, generator: Generator, wells: Wells, stopped: Array) -> None:
         self.generator, self.wells, self.stopped = generator, wells, stopped
         space = generator.space
-        self._fixed = np.r_[stopped, wells.floors[1:]]
-        self._system = System(space, generator.matrices.copy(), self._fixed)
-
-        self._plateaus = np.zeros((len(wells.groups), space.size))
+        fixed, pins = np.r_[stopped, wells.floors[1:]], (wells.floors[group] for group in wells.groups)
+        self._system = PinnedSystem(space, generator.matrices.copy(), fixed, pins, 1e-11)
         self.rims: list[Array] = []
         balances, weights, exponents = [], [], []
-        for plateau, group, floor in zip(self._plateaus, wells.groups, wells.floors[1:], strict=True):
-            plateau[wells.floors[group]] = 1
-            plateau[:] = self._system.solve(plateau, 1e-11)
+        for plateau, floor in zip(self._system.shapes, wells.floors[1:], strict=True):
             share = np.clip((plateau - _FLAT) / (1 - 2 * _FLAT), 0, 1)
             step = (share**2 * (3 - 2 * share))[space.dofs]
             self.rims.append(np.flatnonzero((step != step[0]).any(axis=0)))
@@ -131,20 +127,21 @@ class Inverse:
             weights.append(sparse.csr_array((np.exp(logs - logs.max()) * space.sample(step)).reshape(1, -1)))
         self.log_scale = max(0.0, max(exponents, default=0) - _LARGEST_EXPONENT)
         if balances:
-            self._balances, self._weights = sparse.vstack(balances), sparse.vstack(weights)
-            self._factors = np.exp(np.array(exponents) - self.log_scale)
-            self._capacities = invert(self._balances @ self._plateaus.T)
+            self._system.impose(sparse.vstack(balances))
+            self._weights, self._factors = (
+                sparse.vstack(weights),
+                np.exp(np.array(exponents) - self.log_scale),
+            )
 
     def __call__(self, source: Array, ends: Array | float = 0.0) -> Array:
         """Nodal values of w, from the samples of f and its (divided) values at the nodes ``stopped``."""
         load = self.generator.load(source) * np.exp(-self.log_scale)
-        load[self._fixed] = 0
+        load[self._system.fixed] = 0
         load[self.stopped] = ends
         values = self._system.solve(load, 1e-11 if self.rims else 1e-9)
         if not self.rims:
             return values
-        wanted = self._factors * (self._weights @ source.ravel()) - self._balances @ values
-        return values + (self._capacities @ wanted) @ self._plateaus
+        return self._system.balanced(values, self._factors * (self._weights @ source.ravel()))
 
     def _balance(self, step: Array, rim: Array, height: float, floor: int) -> sparse.csr_array:
         """The row of exp(height) times a balance's left side, for local values of ψ and c = w(floor)."""

@@ -60,16 +60,18 @@ def _settling(generator: Generator, accuracy: float, modulus: float) -> Mode:
     mean = space.add_up(cell_loads(space, Operator(masses)))
 
     def nearest(shift: float, count: int) -> Mode:
-        system = System(space, generator.matrices + shift * generator.inertia)
+        system = System(space, generator.matrices + shift * generator.mass_matrices)
         precision = accuracy / max(1, shift / guess)
 
         def forward(values: Array) -> Array:
-            result = system.solve(space.add_up(apply(generator.inertia, values[space.dofs])), 0.1 * precision)
+            result = system.solve(
+                space.add_up(apply(generator.mass_matrices, values[space.dofs])), 0.1 * precision
+            )
             return result - mean @ result  # leaves the constant out
 
         def backward(loads: Array) -> Array:
             result = system.solve(loads - mean * loads.sum(), 1e-5, transposed=True)
-            return space.add_up(apply(generator.inertia.mT, result[space.dofs]))
+            return space.add_up(apply(generator.mass_matrices.mT, result[space.dofs]))
 
         def presence() -> Array:
             rank = np.count_nonzero(abs(inverses) > 0.99 * abs(inverses[slowest]))

@@ -28,7 +28,7 @@ __all__ = ["evolve"]
 
 _IN_TIME = 0.1  # of the tolerance: for the error in time that both degrees may share
 _ROUGH_TAIL = 0.05  # the relative error in a cell of a barrier beyond which its flux cannot be trusted
-_RUNG = 8.0  # the ratio of the times at which the march is checked on its way to a late one
+_CHECKPOINT_RATIO = 8.0  # the ratio of the times at which the march is checked on its way to a late one
 
 Laws = list[tuple[Law, float]]
 
@@ -38,17 +38,17 @@ def evolve(
 ) -> Outcome[Laws]:
     """The laws and their errors at ascending positive ``times``. A point is ``(dim, 1)``."""
     first = fitted_to(pair, start, times[0], tol, options.adapt)
-    stops = np.union1d(times, _rungs(pair, pair.low.dynamics, times[-1]))
+    stops = np.union1d(times, _checkpoints(pair, pair.low.dynamics, times[-1]))
     estimator = partial(_estimate, start=start, times=times, stops=stops, tol=tol)
     return refine_until(first, estimator, tol, options, "evolving density")
 
 
-def _rungs(pair: DegreePair, dynamics: Dynamics, last: float) -> Array:
+def _checkpoints(pair: DegreePair, dynamics: Dynamics, last: float) -> Array:
     """Times on the way to a late one, at which to see whether the mesh resolves the transient."""
     inside = pair.low.norm.inside[dynamics.space.dofs].any(axis=0)
     shear = np.ptp(dynamics.slope * dynamics.temperature, axis=1).max(axis=0) / (2 * pair.geometry.radii)
-    rungs = _RUNG ** np.arange(1, 6) / max(np.median(shear[inside]), 1e-200)
-    return rungs[rungs < last / 2]
+    checkpoints = _CHECKPOINT_RATIO ** np.arange(1, 6) / max(np.median(shear[inside]), 1e-200)
+    return checkpoints[checkpoints < last / 2]
 
 
 def _floors(pair: DegreePair, last: float, tol: float) -> tuple[Array, Array | None]:
@@ -71,16 +71,18 @@ def _floors(pair: DegreePair, last: float, tol: float) -> tuple[Array, Array | N
     return wells.floors, (1 + above / 4) ** -4
 
 
-def _transport(solved: DiscreteSolution, floors: Array, upright: Array) -> Callable[[float], Transport]:
+def _transport(solved: DiscreteSolution, floors: Array, no_upwinding: Array) -> Callable[[float], Transport]:
     scheme = solved.scheme
     if scheme.problem.horizon is None:
-        transport = Transport(solved.dynamics, floors, upright)
+        transport = Transport(solved.dynamics, floors, no_upwinding)
         return lambda _: transport
 
     @lru_cache(maxsize=1)
     def at(time: float) -> Transport:
         _, drift, diffusion = solved.timeline.at(time).relaxed_samples(scheme.hamiltonian(time)).response
-        return Transport(Dynamics(scheme.space, drift, diffusion, scheme.boundary.far_field), floors, upright)
+        return Transport(
+            Dynamics(scheme.space, drift, diffusion, scheme.boundary.far_field), floors, no_upwinding
+        )
 
     return at
 
@@ -94,8 +96,8 @@ def _estimate(
     floors, barrier = _floors(pair, stops[-1], tol)
     cells = pair.geometry.mesh.t
     origin = cells[:, pair.geometry.locate(start) if isinstance(start, np.ndarray) else []]
-    upright = np.asarray(np.isin(cells, origin).any(axis=0))
-    low_at, high_at = (_transport(solved, floors, upright) for solved in (pair.low, pair.high))
+    no_upwinding = np.asarray(np.isin(cells, origin).any(axis=0))
+    low_at, high_at = (_transport(solved, floors, no_upwinding) for solved in (pair.low, pair.high))
     coarse, space = pair.low.space, pair.high.space
     lift = coarse.element.basis(space.rule.points)
     shares, spill, doubt, laws = np.zeros(space.geometry.cells), 0.0, 0.0, Laws()
