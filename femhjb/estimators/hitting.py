@@ -16,6 +16,7 @@ from femhjb.adaptive.pair import DegreePair
 from femhjb.diffusion.dynamics import Dynamics
 from femhjb.diffusion.generator import Generator, Inverse, deep_wells
 from femhjb.diffusion.wells import Wells
+from femhjb.domain.bounded import Bounded
 from femhjb.estimators.backward import (
     indicators,
     overflow,
@@ -24,6 +25,7 @@ from femhjb.estimators.backward import (
     require_confined,
     require_within_reach,
 )
+from femhjb.estimators.target import Target
 from femhjb.estimators.value import undecided
 from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.newton import NewtonError
@@ -38,7 +40,6 @@ from femhjb.support.validation import quoted
 __all__ = ["HittingTimes"]
 
 _SLACK = 100  # a hitting time may err by this many tolerances
-_SKIN = 1e-9  # a point this near the region, in widths of the mesh, counts as in it
 _MOST_SURFACES = 40
 
 
@@ -80,13 +81,12 @@ class HittingTimes:
         self._pair, self._tol, self._options = pair, tol, options
         problem = pair.problem
         self._region = as_function(region, name="region", dim=problem.dim, parameters=problem.parameters)
-        self._skin = _SKIN * np.ptp(pair.geometry.mesh.p)
+        self._target = Target(self._region, np.ptp(pair.geometry.mesh.p))
         self._times: _Times | None = None
         self._fit(pair)
 
     def __call__(self, points: Array) -> Array:
-        steps = self._skin * np.hstack([np.eye(len(points)), -np.eye(len(points))])
-        outside = ~(self._within(points) | self._within(points[:, None] + steps[:, :, None]).any(axis=0))
+        outside = ~self._target.near(points, self._target.skin)
         logarithms = np.full(outside.size, -np.inf)
 
         def spread(found: Array) -> Array:
@@ -101,15 +101,6 @@ class HittingTimes:
             self._pair = outcome.best[0]
         return representable(logarithms, "mean hitting time")
 
-    def _within(self, points: Array) -> Array:
-        values = self._region(points)
-        if (wrong := (values != 0) & (values != 1)).any():
-            raise InputError(
-                f"region must be true or false, as 'x < -1' is, but {quoted(self._region.source)} gives "
-                f"{values[wrong][0]:g}."
-            )
-        return values == 1
-
     def _fit(self, pair: DegreePair) -> tuple[Space, Array, Array]:
         """The higher space on a fitted mesh, its cells in the region, and those with a missed part."""
 
@@ -120,17 +111,17 @@ class HittingTimes:
         rows = range(len(self._region.switches(mesh.p[:, :1])))
         # Moving a vertex avoids slivers, but could take it off another surface, or wipe out a small region.
         kinked = any(len(f.switches(mesh.p[:, :1])) for f in pair.problem.functions)
-        snap = 0.15 if not kinked and self._within(mesh.p)[mesh.t].all(axis=0).any() else 0.0
+        snap = 0.15 if not kinked and self._target.within(mesh.p)[mesh.t].all(axis=0).any() else 0.0
         surfaces: list[Any] = [partial(side, row) for row in rows[:_MOST_SURFACES]]
-        for surface in [*surfaces, self._within]:
+        for surface in [*surfaces, self._target.within, *self._target.surfaces(mesh)]:
             fitted = fit_to_surface(mesh, surface, snap)
             mesh, snap = fitted, snap if fitted is mesh else 0.0
         space = Space(Geometry(mesh), pair.high.space.degree)
-        samples = self._within(space.points)
+        samples = self._target.within(space.points)
         inside = space.rule.weights @ samples > 0.5
         strays: Any = samples.any(axis=0) & ~np.isin(mesh.t, mesh.t[:, inside]).any(axis=0)
         if not samples.any() and not self._stopped(pair, space, inside).size:
-            remedy = "It is empty, or too small to be found"
+            remedy = "It is empty, too small to be found, or never hit, as a point is in 2D and a curve in 3D"
             if pair.far_cells.size:
                 remedy += ", or it lies further out: then solve with a radius that reaches it"
             raise InputError(
@@ -139,12 +130,13 @@ class HittingTimes:
         return space, inside, strays
 
     def _stopped(self, pair: DegreePair, space: Space, inside: Array) -> Array:
-        """The nodes of the cells ``inside``, and of a given mesh's outer facets that the region covers."""
-        geometry = space.geometry
-        middles = (geometry.corners.sum(axis=1, keepdims=True) - geometry.corners) / space.dim
-        beyond = middles + self._skin * geometry.normals / np.linalg.norm(geometry.normals, axis=0)
-        covered = geometry.on_boundary & ~pair.domain.boundary(geometry).far_field
-        covered[covered] = self._within(beyond[:, covered]) | self._within(middles[:, covered])
+        """The nodes of the cells ``inside``, and of the facets that the region covers."""
+        geometry, covered = space.geometry, self._target.facets(space.geometry)[0]
+        if isinstance(pair.domain, Bounded):
+            outer = geometry.on_boundary
+            middles = (geometry.corners.sum(axis=1, keepdims=True) - geometry.corners)[:, outer] / space.dim
+            normals = geometry.normals[:, outer] / np.linalg.norm(geometry.normals[:, outer], axis=0)
+            covered[outer] |= self._target.covers(Geometry(pair.domain.mesh), middles, normals)
         return np.unique(space.dofs[(space.element.indices == 0) @ covered | inside])
 
     def _estimate(self, pair: DegreePair, points: Array) -> ErrorEstimate[Array]:
@@ -210,13 +202,12 @@ class HittingTimes:
             _generator(*parts)
             for parts in zip((pair.low, pair.high), potentials(pair, self._tol), spaces, strict=True)
         ]
-        wells = deep_wells(
-            generators[1].dynamics, generators[1].potential, self._stopped(pair, space, inside)
-        )
+        stopped = [self._stopped(pair, each, inside) for each in spaces]
+        wells = deep_wells(generators[1].dynamics, generators[1].potential, stopped[1])
         values, scales = [], []
-        for corrections, generator in enumerate(generators, start=2):
+        for corrections, generator, nodes in zip((2, 3), generators, stopped, strict=True):
             space, source = generator.space, np.ones_like(generator.heights)
-            inverse = Inverse(generator, wells, self._stopped(pair, space, inside))
+            inverse = Inverse(generator, wells, nodes)
             times, surface = inverse(source), self._surface(space, inside)
             # Facets only approximate a curved surface, so T is made to vanish on the true one instead.
             for _ in range(corrections if surface.nodes.size else 0):
@@ -230,7 +221,8 @@ class HittingTimes:
             scales.append(inverse.log_scale)
         values[0] *= math.exp(min(scales[0] - scales[1], 200))
         lingering = inverse(source * generator.dynamics.far_field.any(axis=0))
-        misfits = space.rule.weights @ (self._within(space.points) != inside)
+        misfits = space.rule.weights @ (self._target.within(space.points) != inside)
+        misfits += np.sqrt(self._target.facets(space.geometry)[1].max(axis=0))
         return _Times(pair, generators, inverse, wells, values, strays, misfits, lingering)
 
     def _surface(self, space: Space, inside: Array) -> _Surface:
@@ -248,8 +240,8 @@ class HittingTimes:
         reach = normals[:, nodes] / (np.linalg.norm(normals[:, nodes], axis=0) + 1e-300)
         reach *= 0.25 * space.geometry.widths[cells]
         near, far = space.nodes[:, nodes] - reach, space.nodes[:, nodes] + reach
-        share = crossing(self._within, near, far)
-        off = (self._within(near) != self._within(far)) & (abs(share - 0.5) > 1e-9)
+        share = crossing(self._target.within, near, far)
+        off = (self._target.within(near) != self._target.within(far)) & (abs(share - 0.5) > 1e-9)
         return _Surface(nodes[off], cells[off], (near + 2 * share * reach)[:, off])
 
 

@@ -75,11 +75,11 @@ def test_a_pulse_in_a_fixed_policy():
 
 
 def test_a_pulse_in_the_exit_value():
-    """The value is the chance to leave (−1, 1) during the pulse."""
-    problem = passive(0, math.sqrt(2), exit_value="0.5 < t < 0.52", horizon=20)
+    """The value is the pulse times the density of the time of exit from (−1, 1)."""
+    problem = passive(0, math.sqrt(2), exit_value="exp(-((t - 0.5)/0.01)^2)", horizon=20)
     k = np.arange(20)
     rates = (np.pi * (k + 0.5)) ** 2
-    wanted = (2 * (-1) ** k / rates**0.5 * (np.exp(-0.5 * rates) - np.exp(-0.52 * rates))).sum()
+    wanted = 0.01 * ROOT_PI * (2 * (-1) ** k * rates**0.5 * np.exp((0.005 * rates) ** 2 - 0.5 * rates)).sum()
     solution = femhjb.solve(problem, mesh=skfem.MeshLine(np.linspace(-1, 1, 9)))
     assert solution.value(0) == pytest.approx(wanted, abs=1e-4)
 
@@ -101,10 +101,10 @@ def test_a_brief_push_moves_densities_and_paths(push, wanted):
 
 @pytest.mark.parametrize("step", [None, 0.01])
 def test_paths_follow_a_forcing_and_pay_for_it(step):
-    problem = passive("cos(2*pi*t) - x", 0.01, cost="cos(2*pi*t)^2 + 50*(3 < t < 3.02)", horizon=12)
-    paths = femhjb.solve(problem, tol=1e-2).simulate(0.0, 12, paths=100, seed=0, step=step)
-    assert paths.states[-1].mean() == pytest.approx(1 / (1 + 4 * math.pi**2), abs=3e-3)
-    assert paths.payoff.mean() == pytest.approx(7, rel=3e-3)
+    problem = passive("cos(2*pi*t) - x", 0.1, cost="cos(2*pi*t)^2 + 50*(3 < t < 3.02)", horizon=6)
+    paths = femhjb.solve(problem, tol=1e-2).simulate(0.0, 6, paths=4000, seed=0, step=step)
+    assert paths.states[-1].mean() == pytest.approx(1 / (1 + 4 * math.pi**2), abs=4e-3)
+    assert paths.payoff.mean() == pytest.approx(4, rel=3e-3)
 
 
 def test_paths_feel_a_moving_pulse():

@@ -69,12 +69,12 @@ class Expression:
         sharp = [node for node in ancestors([self.root]) if may_be_sharp(node)]
         return frozenset(node.name for node in ancestors(sharp) if not node.arguments)
 
-    def margins(self) -> dict[Node, "Expression"]:
-        """For each inequality in it, the difference of the sides that is positive where it holds."""
+    def margins(self, kinds: tuple[str, ...] = ("less", "less_equal")) -> dict[Node, "Expression"]:
+        """For each such comparison in it, the difference of the sides that is positive where it holds."""
         return {
             node: Expression(self._graph, self._graph.rule("b - a", node.arguments), self.variables)
             for node in ancestors([self.root])
-            if node.name in ("less", "less_equal")
+            if node.name in kinds
         }
 
     @functools.cached_property
