@@ -14,7 +14,7 @@ from femhjb.adaptive.discrete import DiscreteSolution
 from femhjb.functions.function import Function
 from femhjb.problems.base import Problem
 from femhjb.problems.files import as_plain
-from femhjb.problems.fixed_policy import FixedPolicy, Model, model_of
+from femhjb.problems.fixed_policy import FixedPolicy, Model
 from femhjb.result import Result
 from femhjb.support.archive import write_archive
 from femhjb.support.arrays import Array
@@ -31,7 +31,7 @@ def save(result: Result, path: str | os.PathLike[str]) -> Path:
 
 def saved_functions(problem: Problem) -> tuple[Function, ...]:
     """Those that a file has samples of. A solution that serves as the policy has samples of its own."""
-    return model_of(problem).functions if _followed(problem) else problem.functions
+    return (problem.model if isinstance(problem, FixedPolicy) and _followed(problem) else problem).functions
 
 
 def _followed(problem: Problem) -> Result | None:

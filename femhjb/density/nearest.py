@@ -108,15 +108,12 @@ class GibbsDistance:
         ]
         rough.sort(key=lambda dip: dip.tv)
         polished = [
-            _descend(self._at_log, dip.s, dip.curvature, span, self.tol)
+            _descend(lambda s: self.at(math.exp(s)), dip.s, dip.curvature, span, self.tol)
             for dip in rough[:3]
             if dip.tv < rough[0].tv + 0.02
         ]
         best = min(polished, key=lambda dip: dip.tv)
         return NearestGibbs(math.exp(best.s), best.tv)
-
-    def _at_log(self, s: float) -> _Trial:
-        return self.at(math.exp(s))
 
 
 class _Sketch:

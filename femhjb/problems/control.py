@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from femhjb.functions.function import Function, as_function
-from femhjb.problems.controls.hamiltonian import Coefficients, ControlHamiltonian
+from femhjb.problems.controls.hamiltonian import ControlHamiltonian, ProblemFunctions
 from femhjb.problems.controls.sets import Actions, ControlSet, control_names, control_set
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
@@ -42,7 +42,7 @@ class ControlProblem:
     (1, ('u',))
     """
 
-    coefficients: Coefficients
+    coefficients: ProblemFunctions
     controls: ControlSet
     discount: float
     exploration: float
@@ -88,7 +88,7 @@ class ControlProblem:
                 raise InputError(f"The {name} {quoted(source)} depends on t. Give a horizon, or take t out.")
             return result
 
-        coefficients = Coefficients(
+        coefficients = ProblemFunctions(
             1.0 if reward is None else -1.0,
             function("cost", cost, *names) if reward is None else function("reward", reward, *names),
             tuple(function("drift", entry, *names) for entry in drift),

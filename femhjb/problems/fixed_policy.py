@@ -4,12 +4,12 @@ H = cost − λ·entropy + b·p + D:X.
 """
 
 from dataclasses import dataclass
-from typing import Any, Protocol, Self, cast
+from typing import Any, Protocol, Self
 
 import numpy as np
 
 from femhjb.functions.function import Function, as_function, require_finite
-from femhjb.problems.base import Problem, Response
+from femhjb.problems.base import Response
 from femhjb.problems.control import ControlProblem
 from femhjb.problems.controls.sets import contains, control_names
 from femhjb.problems.policies import PointMass, Policy
@@ -18,14 +18,7 @@ from femhjb.support.arrays import Array, Selection
 from femhjb.support.errors import InputError
 from femhjb.support.validation import COORDINATES, described, quoted
 
-__all__ = [
-    "Feedback",
-    "FixedPolicy",
-    "Model",
-    "Rule",
-    "mean_coefficients",
-    "model_of",
-]
+__all__ = ["ControlLaw", "Feedback", "FixedPolicy", "Model", "mean_coefficients"]
 
 Model = TemperatureControl | ControlProblem
 """The kinds of problem that files can hold and `evaluate` takes."""
@@ -33,17 +26,12 @@ Model = TemperatureControl | ControlProblem
 _BATCH = 2**15  # pairs of a point and a control that are evaluated at once
 
 
-class Rule(Protocol):
-    """A law of the control at every point and time."""
+class ControlLaw(Protocol):
+    """A law of the control at every point and time. ``source`` is what the user gave."""
 
-    @property
-    def source(self) -> Any:
-        """What the user gave."""
-
-    @property
-    def functions(self) -> tuple[Function, ...]: ...
-    @property
-    def autonomous(self) -> bool: ...
+    source: Any
+    functions: tuple[Function, ...]
+    autonomous: bool
 
     def policy(self, points: Array, t: float) -> Policy:
         """The law at points ``(dim, n)``."""
@@ -83,7 +71,7 @@ class FixedPolicy:
     """The problem ``model`` under ``rule``. It has the model's attributes, but for those below."""
 
     model: Model
-    rule: Rule
+    rule: ControlLaw
 
     def __post_init__(self) -> None:
         if self.model.horizon is None and not self.rule.autonomous:
@@ -139,11 +127,6 @@ class _LinearHamiltonian:
 
     def policy(self, gradient: Array, curvature: Array) -> Policy:
         return self.problem.rule.policy(self.points, self.t)
-
-
-def model_of(problem: Problem) -> Model:
-    """The problem without any fixed policy."""
-    return problem.model if isinstance(problem, FixedPolicy) else cast(Model, problem)
 
 
 def mean_coefficients(model: Model, nodes: Array, weights: Array, points: Array, t: float) -> Response:

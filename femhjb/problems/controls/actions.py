@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import entr
 
-from femhjb.problems.controls.terms import Integral, Terms, weighted_sum
+from femhjb.problems.controls.terms import ControlIntegral, EnergyAndTerms, Terms, weighted_sum
 from femhjb.problems.policies import Moments, Policy, weighted_moments
 from femhjb.support.arrays import Array, Selection
 
@@ -16,15 +16,13 @@ _BATCH = 2**17  # energies held at once
 
 
 @dataclass(frozen=True)
-class ActionSum(Integral):
+class ActionSum(ControlIntegral):
     """The integral against counting measure on ``table``, of shape ``(controls, actions)``."""
 
     terms: Terms
     table: Array
 
-    def average(
-        self, weights: Sequence[Array], where: Selection, exploration: float
-    ) -> tuple[Array, list[Array]]:
+    def average(self, weights: Sequence[Array], where: Selection, exploration: float) -> EnergyAndTerms:
         numbers = np.arange(self.terms.points)[where]
         rows = np.empty((1 + len(weights), len(numbers)))
         size = _BATCH // self.table.shape[1] + 1

@@ -13,7 +13,7 @@ import math
 import numpy as np
 from scipy.special import erfcx
 
-from femhjb.problems.controls.panels import CUTOFF, Energy, PanelPolicy, Panels, Peaks, integrate
+from femhjb.problems.controls.panels import CUTOFF, Energy, Minima, PanelPolicy, Panels, integrate
 from femhjb.problems.controls.sets import Interval
 from femhjb.problems.policies import Moments, PointMass, Policy
 from femhjb.support.arrays import Array
@@ -45,7 +45,7 @@ def gaussian_policy(a: Array, b: Array, interval: Interval, exploration: float) 
         _, mean, variance = soft_parabola(a, b, interval, exploration)
         return _Gaussian(mean, variance) if exploration else PointMass(anchor + mean[None])
     energy, (w, floor, (owner, start, end)), _ = _panels(a, b, interval, exploration)
-    peaks = Peaks(anchor + w, floor, Panels(owner, *np.clip([anchor + start, anchor + end], *interval)))
+    peaks = Minima(anchor + w, floor, Panels(owner, *np.clip([anchor + start, anchor + end], *interval)))
     return PanelPolicy(lambda index, u: energy(index, u - anchor), peaks, interval, exploration)
 
 
@@ -90,7 +90,7 @@ def _on_panels(a: Array, b: Array, interval: Interval, exploration: float) -> tu
     return least + value, peaks.control + shift, square - shift**2
 
 
-def _panels(a: Array, b: Array, interval: Interval, exploration: float) -> tuple[Energy, Peaks, Array]:
+def _panels(a: Array, b: Array, interval: Interval, exploration: float) -> tuple[Energy, Minima, Array]:
     """E less its least value, the peaks of that, and the least value."""
     low, high = interval.centred
     best, least = _minimum(a, b, low, high)
@@ -109,7 +109,7 @@ def _panels(a: Array, b: Array, interval: Interval, exploration: float) -> tuple
     reach = np.maximum(reach, 4 * np.spacing(np.abs(start + interval.anchor)))
     end = np.clip(limit, start - reach, start + reach)
     side, owner = np.nonzero((room > 0) & (end != start) & np.isfinite(least))
-    return energy, Peaks(best, np.zeros(len(a)), Panels(owner, start[side, owner], end[side, owner])), least
+    return energy, Minima(best, np.zeros(len(a)), Panels(owner, start[side, owner], end[side, owner])), least
 
 
 class _Gaussian(Policy):

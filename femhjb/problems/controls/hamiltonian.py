@@ -17,20 +17,20 @@ from femhjb.problems.base import Response
 from femhjb.problems.controls.actions import ActionSum
 from femhjb.problems.controls.one_control import line_integral
 from femhjb.problems.controls.sets import Actions, ControlSet, control_names, typical_control
-from femhjb.problems.controls.terms import Integral, Terms
+from femhjb.problems.controls.terms import ControlIntegral, Terms
 from femhjb.problems.controls.two_controls import box_integral
 from femhjb.problems.policies import PointMass, Policy
 from femhjb.support.arrays import Array, Selection
 from femhjb.support.errors import InputError
 from femhjb.support.validation import COORDINATES, described, quoted
 
-__all__ = ["Coefficients", "ControlHamiltonian"]
+__all__ = ["ControlHamiltonian", "ProblemFunctions"]
 
 _BLOCK = 2**14  # points answered at once, which bounds memory and keeps the work in the processor's cache
 _MODERATE = 100.0  # past this on an unbounded interval, NaN is taken for an overflow such as inf − inf
 
 
-class Coefficients(NamedTuple):
+class ProblemFunctions(NamedTuple):
     """A problem's functions. A scalar volatility has one row, and ``sign`` makes a reward a cost."""
 
     sign: float
@@ -66,7 +66,7 @@ class _Entry(NamedTuple):
         return {number for product in self.products for number in product}
 
 
-def _entries(coefficients: Coefficients) -> list[_Entry]:
+def _entries(coefficients: ProblemFunctions) -> list[_Entry]:
     """The cost, each bᵢ, and each Dᵢⱼ = ½ Σₖ σᵢₖ σⱼₖ with i ≤ j."""
     first = 1 + len(coefficients.drift)
     side, noises = len(coefficients.volatility), len(coefficients.volatility[0])
@@ -84,7 +84,12 @@ class ControlHamiltonian:
 
     @np.errstate(all="ignore")
     def __init__(
-        self, coefficients: Coefficients, controls: ControlSet, exploration: float, points: Array, t: float
+        self,
+        coefficients: ProblemFunctions,
+        controls: ControlSet,
+        exploration: float,
+        points: Array,
+        t: float,
     ) -> None:
         self._controls, self._exploration, self._points, self._t = controls, exploration, points, t
         self._coefficients = coefficients
@@ -165,7 +170,7 @@ class ControlHamiltonian:
         return self._response(table)
 
     @cached_property
-    def _integral(self) -> Integral:
+    def _integral(self) -> ControlIntegral:
         terms = Terms(self._terms, len(self._all))
         if isinstance(self._controls, Actions):
             return ActionSum(

@@ -1,18 +1,18 @@
 """The integral over one control: in closed form for quadratic terms, and numerically otherwise."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 
 from femhjb.problems.controls.exponential import exponential_policy, soft_minimum
 from femhjb.problems.controls.gaussian import gaussian_policy, soft_parabola
-from femhjb.problems.controls.panels import Energy, Integrand, PanelPolicy, Peaks, integrate
-from femhjb.problems.controls.peaks import Grid, find_peaks, scan_grid
+from femhjb.problems.controls.panels import Energy, Integrand, Minima, PanelPolicy, integrate
+from femhjb.problems.controls.peaks import ScanGrid, find_peaks, scan_grid
 from femhjb.problems.controls.sets import Interval
 from femhjb.problems.controls.terms import (
-    Integral,
+    ControlIntegral,
+    EnergyAndTerms,
     Parabola,
     Terms,
     at_points,
@@ -31,10 +31,10 @@ def line_integral(terms: Terms, interval: Interval) -> "QuadraticIntegral | Nume
     parabolas = fit_parabolas(terms, interval)
     if is_quadratic(terms, interval, parabolas):
         return QuadraticIntegral(parabolas, interval)
-    return NumericalIntegral.over(terms, scan_grid(terms, interval))
+    return NumericalIntegral(terms, scan_grid(terms, interval))
 
 
-class QuadraticIntegral(Integral):
+class QuadraticIntegral(ControlIntegral):
     """Terms that are polynomials of degree two at most."""
 
     def __init__(self, parabolas: Sequence[Parabola], interval: Interval) -> None:
@@ -67,9 +67,7 @@ class QuadraticIntegral(Integral):
             means.append(weighted_sum(*zip(*present, strict=True)) if present else np.zeros(1))
         return means
 
-    def average(
-        self, weights: Sequence[Array], where: Selection, exploration: float
-    ) -> tuple[Array, list[Array]]:
+    def average(self, weights: Sequence[Array], where: Selection, exploration: float) -> EnergyAndTerms:
         b = self.coefficient(1, weights, where)
         if self._exponential:
             low, high = self.interval.centred
@@ -88,35 +86,22 @@ class QuadraticIntegral(Integral):
         return gaussian_policy(a, b, self.interval, exploration)
 
 
-Evaluator = Callable[[Sequence[Array], Array, Array, float], tuple[Array, list[Array]]]
-"""The energy and the terms, from the weights at m points, their numbers, controls ``(q, m)`` and λ."""
+class NumericalIntegral(ControlIntegral):
+    """Any terms in one control, whose energy is scanned on ``grid``."""
 
-
-@dataclass(frozen=True)
-class NumericalIntegral(Integral):
-    """Any energy in one control, at ``points`` points, scanned on ``grid``."""
-
-    evaluate: Evaluator
-    points: int
-    grid: Grid
-
-    @classmethod
-    def over(cls, terms: Terms, grid: Grid) -> "NumericalIntegral":
-        """The integral whose energy is the weighted sum of ``terms``."""
-
-        def evaluate(weights: Sequence[Array], index: Array, u: Array, _: float) -> tuple[Array, list[Array]]:
-            values = terms.at(index, u)
-            return weighted_sum(weights, values), values
-
-        return cls(evaluate, terms.points, grid)
+    def __init__(self, terms: Terms, grid: ScanGrid) -> None:
+        self.terms, self.grid = terms, grid
 
     def with_terms(self, terms: Terms) -> "NumericalIntegral":
         """The same kind of integral for other terms, which the same grid resolves."""
-        return self.over(terms, self.grid)
+        return NumericalIntegral(terms, self.grid)
 
-    def average(
-        self, weights: Sequence[Array], where: Selection, exploration: float
-    ) -> tuple[Array, list[Array]]:
+    def evaluate(self, weights: Sequence[Array], index: Array, u: Array, _: float) -> EnergyAndTerms:
+        """The energy and the terms, from the weights at m points, their numbers, controls (q, m) and λ."""
+        values = self.terms.at(index, u)
+        return weighted_sum(weights, values), values
+
+    def average(self, weights: Sequence[Array], where: Selection, exploration: float) -> EnergyAndTerms:
         integrand, _, peaks = self._prepare(weights, where, exploration)
         return integrate(integrand, peaks, exploration)
 
@@ -128,10 +113,10 @@ class NumericalIntegral(Integral):
 
     def _prepare(
         self, weights: Sequence[Array], where: Selection, exploration: float
-    ) -> tuple[Integrand, Energy, Peaks]:
-        numbers = np.arange(self.points)[where]
+    ) -> tuple[Integrand, Energy, Minima]:
+        numbers = np.arange(self.terms.points)[where]
 
-        def integrand(index: Array, u: Array) -> tuple[Array, list[Array]]:
+        def integrand(index: Array, u: Array) -> EnergyAndTerms:
             values, terms = self.evaluate([w[index] for w in weights], numbers[index], u, exploration)
             # NaN comes from terms that overflow far out, where there is no mass.
             return np.fmin(np.broadcast_to(values, (len(u), len(index))), np.inf), terms

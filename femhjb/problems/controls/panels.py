@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from femhjb.problems.controls.sets import Interval
+from femhjb.problems.controls.terms import EnergyAndTerms
 from femhjb.problems.policies import Moments, Policy
 from femhjb.support.arrays import Array, Selection
 
-__all__ = ["CUTOFF", "Energy", "Integrand", "PanelPolicy", "Panels", "Peaks", "integrate"]
+__all__ = ["CUTOFF", "Energy", "Integrand", "Minima", "PanelPolicy", "Panels", "integrate"]
 
 Energy = Callable[[Array, Array], Array]
 """E of shape ``(q, m)``, from the numbers of m points and controls that broadcast to that shape."""
-Integrand = Callable[[Array, Array], tuple[Array, list[Array]]]
+Integrand = Callable[[Array, Array], EnergyAndTerms]
 """The same, with the quantities to be averaged."""
 
 CUTOFF = 32.0
@@ -65,7 +66,7 @@ class Panels(NamedTuple):
         return nodes
 
 
-class Peaks(NamedTuple):
+class Minima(NamedTuple):
     """The best control and its energy (−inf on divergence), each ``(n,)``, and panels that hold the mass."""
 
     control: Array
@@ -73,7 +74,7 @@ class Peaks(NamedTuple):
     panels: Panels
 
 
-def integrate(integrand: Integrand, peaks: Peaks, exploration: float) -> tuple[Array, list[Array]]:
+def integrate(integrand: Integrand, peaks: Minima, exploration: float) -> EnergyAndTerms:
     """−λ ln ∫ exp(−E/λ) du, and the means of the integrand's quantities; at λ = 0, their limits."""
     count = len(peaks.floor)
     if exploration == 0 or len(peaks.panels.owner) == 0:
@@ -87,7 +88,9 @@ def integrate(integrand: Integrand, peaks: Peaks, exploration: float) -> tuple[A
     return value, [total / mass for total in sums]
 
 
-def _resolve(integrand: Integrand, peaks: Peaks, exploration: float) -> Iterator[tuple[Panels, Array, Array]]:
+def _resolve(
+    integrand: Integrand, peaks: Minima, exploration: float
+) -> Iterator[tuple[Panels, Array, Array]]:
     """Level by level, the finished panels, the integrand's height on each, and its integrals over each."""
     panels, count = peaks.panels, len(peaks.floor)
     finished = np.zeros(count)
@@ -134,11 +137,11 @@ class PanelPolicy(Policy):
     """The law ∝ exp(−E/λ) of one control, for λ > 0."""
 
     @np.errstate(all="ignore")
-    def __init__(self, energy: Energy, peaks: Peaks, interval: Interval, exploration: float) -> None:
+    def __init__(self, energy: Energy, peaks: Minima, interval: Interval, exploration: float) -> None:
         super().__init__(1, len(peaks.floor))
         self._energy, self._peaks, self._interval, self._exploration = energy, peaks, interval, exploration
 
-        def integrand(index: Array, u: Array) -> tuple[Array, list[Array]]:
+        def integrand(index: Array, u: Array) -> EnergyAndTerms:
             values, w = energy(index, u), u - peaks.control[index]
             return values, [w, w * w, (values - peaks.floor[index]) / exploration]
 

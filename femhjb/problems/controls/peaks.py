@@ -11,12 +11,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from femhjb.problems.controls.panels import CUTOFF, Energy, Panels, Peaks
+from femhjb.problems.controls.panels import CUTOFF, Energy, Minima, Panels
 from femhjb.problems.controls.sets import Interval
 from femhjb.problems.controls.terms import Terms
 from femhjb.support.arrays import Array
 
-__all__ = ["Grid", "find_peaks", "scan_grid"]
+__all__ = ["ScanGrid", "find_peaks", "scan_grid"]
 
 _FAR = 1e18  # mass that reaches this far counts as divergence
 _TAIL = 16  # the outermost nodes, from about 1e9 on, which show how E behaves at infinity
@@ -27,7 +27,7 @@ _GOLDEN = (3 - math.sqrt(5)) / 2
 _EPSILON = np.finfo(float).eps
 
 
-class Grid(NamedTuple):
+class ScanGrid(NamedTuple):
     """The controls at which to scan an interval. Near the anchor they lie ``step`` apart, or closer."""
 
     interval: Interval
@@ -35,7 +35,7 @@ class Grid(NamedTuple):
     step: float
 
 
-def scan_grid(terms: Terms, interval: Interval) -> Grid:
+def scan_grid(terms: Terms, interval: Interval) -> ScanGrid:
     """The coarsest grid whose chords follow each term to 2% of its range, at a sample of points."""
     low, high = interval.within(10.0)
     fine = _graded(interval, _CELLS)
@@ -49,16 +49,16 @@ def scan_grid(terms: Terms, interval: Interval) -> Grid:
     for end, inward in ((0, 1), (-1, -1)):  # a term such as log(u) need not be finite at an end
         if not all(np.isfinite(values).all() for values in terms.at(index, grid[[end], None])):
             grid[end] += inward * 1e-15 * max(abs(grid[end]), min(interval.width, 1.0))
-    return Grid(interval, grid, _CORE * stride / _CELLS)
+    return ScanGrid(interval, grid, _CORE * stride / _CELLS)
 
 
-def find_peaks(energy: Energy, count: int, grid: Grid, exploration: float) -> Peaks:
+def find_peaks(energy: Energy, count: int, grid: ScanGrid, exploration: float) -> Minima:
     """The global minimum of E at each of ``count`` points and, for λ > 0, panels that hold the mass."""
     chunks = np.array_split(np.arange(count), count * len(grid.nodes) // _SCAN + 1)
     controls, floors, panels = zip(
         *(_follow(energy, index, grid, exploration) for index in chunks), strict=True
     )
-    return Peaks(np.concatenate(controls), np.concatenate(floors), Panels.joined(*panels))
+    return Minima(np.concatenate(controls), np.concatenate(floors), Panels.joined(*panels))
 
 
 @lru_cache(maxsize=64)
@@ -83,7 +83,7 @@ def _is_followed(values: Array, stride: int) -> bool:
     return not (gap > 0.02 * np.ptp(values, axis=0) + 1e-13 * np.abs(chords)).any()
 
 
-def _follow(energy: Energy, index: Array, grid: Grid, exploration: float) -> Peaks:
+def _follow(energy: Energy, index: Array, grid: ScanGrid, exploration: float) -> Minima:
     """Search the grid, then add a finer one around each best control until that stays within its core."""
     interval, nodes = grid.interval, grid.nodes[:, None]
     control, floor, panels = _search(energy, index, nodes, interval, exploration)
@@ -102,10 +102,10 @@ def _follow(energy: Energy, index: Array, grid: Grid, exploration: float) -> Pea
         both = np.sort(np.vstack([np.tile(nodes, len(far)), extra]), axis=0)
         control[far], floor[far], found = _search(energy, index[far], both, interval, exploration)
         panels = Panels.joined(panels.take(~np.isin(panels.owner, index[far])), found)
-    return Peaks(control, floor, panels)
+    return Minima(control, floor, panels)
 
 
-def _search(energy: Energy, index: Array, nodes: Array, interval: Interval, exploration: float) -> Peaks:
+def _search(energy: Energy, index: Array, nodes: Array, interval: Interval, exploration: float) -> Minima:
     """The peaks that a scan shows on increasing ``nodes``, with one column for all points or one for each."""
     scan, last = energy(index, nodes), len(nodes) - 1
     grid = np.broadcast_to(nodes, scan.shape)
@@ -129,7 +129,7 @@ def _search(energy: Energy, index: Array, nodes: Array, interval: Interval, expl
 
     matters = (least <= level(column, u)) & np.isfinite(floor[column])
     if exploration == 0 or not matters.any():
-        return Peaks(control, floor, Panels(index[:0], u[:0], u[:0]))
+        return Minima(control, floor, Panels(index[:0], u[:0], u[:0]))
     around, column, u, least = around[:, matters], column[matters], u[matters], least[matters]
     stops = (~falls[:-1] & falls[1:]) | (scan > level(np.arange(len(index)), nodes))
     rows = np.arange(last + 1, dtype=np.int16)[:, None]
@@ -142,7 +142,7 @@ def _search(energy: Energy, index: Array, nodes: Array, interval: Interval, expl
     panels = _tighten(energy, panels, least, scan[stop, column] - least, room)
     across = panels.start * panels.end < 0  # |u| and its like have their kink at 0
     halves = panels.take(across).split(np.zeros(across.sum()))
-    return Peaks(control, floor, Panels.joined(panels.take(~across & (panels.start != panels.end)), halves))
+    return Minima(control, floor, Panels.joined(panels.take(~across & (panels.start != panels.end)), halves))
 
 
 def _diverges(scan: Array, nodes: Array, floor: Array, interval: Interval, exploration: float) -> Array:

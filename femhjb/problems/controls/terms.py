@@ -16,7 +16,8 @@ from femhjb.problems.policies import Policy
 from femhjb.support.arrays import Array, Selection
 
 __all__ = [
-    "Integral",
+    "ControlIntegral",
+    "EnergyAndTerms",
     "Parabola",
     "Terms",
     "at_points",
@@ -30,6 +31,9 @@ _ROUNDING = 8 * np.finfo(float).eps  # a coefficient this small beside the value
 _AGREEMENT = 1e-12  # the relative misfit up to which a term counts as a polynomial
 _STEP = 128.0  # on an unbounded interval, a long step keeps a large constant from drowning the u² term
 _REACHES = (1e-3, 1.0, 10.0, 100.0, 1e4, 1e9)
+
+EnergyAndTerms = tuple[Array, list[Array]]
+"""An energy with the value of each term or, after an integral, its soft minimum with their means."""
 
 
 class Terms(NamedTuple):
@@ -60,12 +64,10 @@ class Terms(NamedTuple):
         return Terms(at, len(index))
 
 
-class Integral(Protocol):
+class ControlIntegral(Protocol):
     """A way to integrate exp(−E/λ) over the controls. ``weights`` holds an array for each term."""
 
-    def average(
-        self, weights: Sequence[Array], where: Selection, exploration: float
-    ) -> tuple[Array, list[Array]]:
+    def average(self, weights: Sequence[Array], where: Selection, exploration: float) -> EnergyAndTerms:
         """−λ ln ∫ exp(−E/λ) du, and the mean of each term, at the points ``where``.
 
         Where the integral diverges the first is −inf and the means are meaningless.

@@ -10,7 +10,14 @@ from femhjb.problems.controls.gaussian import gaussian_policy, soft_parabola
 from femhjb.problems.controls.one_control import NumericalIntegral, QuadraticIntegral, line_integral
 from femhjb.problems.controls.peaks import scan_grid
 from femhjb.problems.controls.sets import Interval
-from femhjb.problems.controls.terms import Integral, Terms, at_points, bilinear_coupling, weighted_sum
+from femhjb.problems.controls.terms import (
+    ControlIntegral,
+    EnergyAndTerms,
+    Terms,
+    at_points,
+    bilinear_coupling,
+    weighted_sum,
+)
 from femhjb.problems.policies import Moments, Policy, weighted_moments
 from femhjb.support.arrays import Array, Selection
 
@@ -19,7 +26,7 @@ __all__ = ["box_integral"]
 _LINE = Interval(-math.inf, math.inf)
 
 
-def box_integral(terms: Terms, box: Sequence[Interval]) -> Integral:
+def box_integral(terms: Terms, box: Sequence[Interval]) -> ControlIntegral:
     """The fastest way to integrate over two controls that suits these terms."""
     origin = [0.0 if side.low < 0 < side.high else side.spread(1)[0] for side in box]
     coupling = bilinear_coupling(terms, box, origin)
@@ -39,16 +46,14 @@ def box_integral(terms: Terms, box: Sequence[Interval]) -> Integral:
 
 
 @dataclass(frozen=True)
-class _Separate(Integral):
+class _Separate(ControlIntegral):
     """A product of two laws, for terms c(u₁, u₂) = c(u₁, o₂) + c(o₁, u₂) − ``common``."""
 
-    first: Integral
-    second: Integral
+    first: ControlIntegral
+    second: ControlIntegral
     common: list[Array]
 
-    def average(
-        self, weights: Sequence[Array], where: Selection, exploration: float
-    ) -> tuple[Array, list[Array]]:
+    def average(self, weights: Sequence[Array], where: Selection, exploration: float) -> EnergyAndTerms:
         (value1, means1), (value2, means2) = (
             line.average(weights, where, exploration) for line in (self.first, self.second)
         )
@@ -62,7 +67,7 @@ class _Separate(Integral):
 
 
 @dataclass(frozen=True)
-class _Plane(Integral):
+class _Plane(ControlIntegral):
     """A quadratic on the whole plane with a cross term k·u₁u₂. Then u₁ and u₂ + k·u₁/2a₂ are independent."""
 
     first: QuadraticIntegral
@@ -70,9 +75,7 @@ class _Plane(Integral):
     common: list[Array]
     coupling: list[Array]
 
-    def average(
-        self, weights: Sequence[Array], where: Selection, exploration: float
-    ) -> tuple[Array, list[Array]]:
+    def average(self, weights: Sequence[Array], where: Selection, exploration: float) -> EnergyAndTerms:
         marginal, conditional, shear = self._complete_square(weights, where)
         value1, mean1, variance1 = soft_parabola(*marginal, _LINE, exploration)
         value2, mean2, variance2 = soft_parabola(*conditional, _LINE, exploration)
@@ -103,7 +106,7 @@ class _Plane(Integral):
         return (a1, b1 + b2 * shear), (a2, b2), shear
 
 
-class _Nested(Integral):
+class _Nested(NumericalIntegral):
     """Any terms: the energy of the outer control is the soft minimum over the inner one.
 
     A control in which the terms are quadratic goes inside, where it costs a closed form.
@@ -113,14 +116,9 @@ class _Nested(Integral):
         index = np.resize(np.arange(terms.points), max(terms.points, 256))
         slices = [terms.given(axis, index, box[axis].spread(len(index))) for axis in (0, 1)]
         lines = [line_integral(slices[axis], box[1 - axis]) for axis in (0, 1)]
-        self._terms, self._axis = terms, int(isinstance(lines[1], QuadraticIntegral))
-        self._inner, side = lines[self._axis], box[self._axis]
-        self._outer = NumericalIntegral(self._evaluate, terms.points, scan_grid(slices[1 - self._axis], side))
-
-    def average(
-        self, weights: Sequence[Array], where: Selection, exploration: float
-    ) -> tuple[Array, list[Array]]:
-        return self._outer.average(weights, where, exploration)
+        self._axis = axis = int(isinstance(lines[1], QuadraticIntegral))
+        self._inner = lines[axis]
+        super().__init__(terms, scan_grid(slices[1 - axis], box[axis]))
 
     def policy(self, weights: Sequence[Array], exploration: float) -> Policy:
         @np.errstate(all="ignore")
@@ -128,17 +126,17 @@ class _Nested(Integral):
             inner, repeated = self._given([weight[index] for weight in weights], index, u)
             return inner.policy(repeated, exploration)
 
-        return _Chained(self._outer.policy(weights, exploration), conditional, self._axis)
+        return _Chained(super().policy(weights, exploration), conditional, self._axis)
 
-    def _given(self, weights: Sequence[Array], index: Array, u: Array) -> tuple[Integral, list[Array]]:
+    def _given(self, weights: Sequence[Array], index: Array, u: Array) -> tuple[ControlIntegral, list[Array]]:
         """The inner integral and its weights, with each of the q·m outer controls ``u`` as a point."""
         held = np.broadcast_to(u, (len(u), len(index))).ravel()
-        inner = self._inner.with_terms(self._terms.given(self._axis, np.tile(index, len(u)), held))
+        inner = self._inner.with_terms(self.terms.given(self._axis, np.tile(index, len(u)), held))
         return inner, [np.tile(weight, len(u)) for weight in weights]
 
-    def _evaluate(
+    def evaluate(
         self, weights: Sequence[Array], index: Array, u: Array, exploration: float
-    ) -> tuple[Array, list[Array]]:
+    ) -> EnergyAndTerms:
         inner, repeated = self._given(weights, index, u)
         value, means = inner.average(repeated, slice(None), exploration)
         shape = (len(u), len(index))
