@@ -21,6 +21,7 @@ from femhjb.estimators.hitting import HittingTimes
 from femhjb.estimators.policy import estimate_policy
 from femhjb.estimators.starts import FunctionLaw, Spread
 from femhjb.fem.law import Law
+from femhjb.fem.leaves import Peaks
 from femhjb.functions.function import as_function
 from femhjb.hjb.relaxation import mean_diagonal
 from femhjb.hjb.value import ValueFunction
@@ -187,7 +188,7 @@ class Solution:
 
         if not later.size:
             return present([])
-        origin = Spread(first.law.geometry, first.log) if isinstance(first, Density) else first
+        origin = Spread(first.law, first.log, first.peaks) if isinstance(first, Density) else first
         outcome = evolve(self._pair, origin, later, _LAW_SHARE * asked, options)
         return outcome.require(lambda _, found: present(found.result))
 
@@ -303,7 +304,8 @@ class Solution:
             return start
         if isinstance(start, str) or callable(start) or hasattr(start, "free_symbols"):
             function = as_function(start, name="start", dim=dim, parameters=self.problem.parameters)
-            return self._density(FunctionLaw(self._pair.geometry, function), 0.0, tol)
+            law = FunctionLaw(self._pair.geometry, function)
+            return self._density(law, 0.0, tol, law.peaks(tol))
         point = self._locate(start)[0]
         if point.shape[1] != 1:
             raise InputError(
@@ -311,7 +313,7 @@ class Solution:
             )
         return point
 
-    def _density(self, law: Law, error: float, tol: float) -> Density:
+    def _density(self, law: Law, error: float, tol: float, peaks: Peaks | None = None) -> Density:
         return Density(
             law,
             tol=tol,
@@ -322,6 +324,7 @@ class Solution:
             landscape=self.problem.landscape,
             parameters=self.problem.parameters,
             survey=self._pair.domain.survey,
+            peaks=peaks,
         )
 
     def _locate(self, points: Any) -> tuple[Array, Array, bool]:

@@ -1,6 +1,6 @@
 """The public density: its values, its integrals and its distances to other laws."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +8,8 @@ import numpy as np
 
 from femhjb.density.mass import HUGE, Mass, switches_of
 from femhjb.density.nearest import GibbsDistance, NearestGibbs
-from femhjb.density.regions import Comparisons, finely
+from femhjb.density.rare import modes, rare_mass
+from femhjb.density.regions import Comparisons, finely, showing
 from femhjb.fem.cubature import Integrand, integrate
 from femhjb.fem.law import Law
 from femhjb.fem.leaves import Leaves, Peaks
@@ -26,6 +27,7 @@ from femhjb.survey import Survey
 
 __all__ = ["Density"]
 
+_RARE = 0.02  # above this mass, an absolute error of tol is a relative one well below 100 * tol
 _DISTANCES = 0.08  # of the tolerance: what integrating a distance may add to the error
 
 
@@ -52,14 +54,18 @@ class Density:
         parameters: Mapping[str, float] | None = None,
         survey: Survey | None = None,
         peaks: Peaks | None = None,
+        refined: Callable[[], "Density"] | None = None,
     ) -> None:
-        """Normalise a ``law`` whose own error is ``error``. ``peaks`` are those its mesh does not resolve."""
+        """Normalise a ``law`` whose own error is ``error``. ``peaks`` are those its mesh does not resolve.
+
+        If ln p is not accurate in rare wells, ``refined`` makes a density in which it is.
+        """
         self.law, self.tol, self.whole_space = law, tol, whole_space
         self.dim, self.mesh = law.geometry.dim, law.geometry.mesh
         self.center, self.radius, self.landscape = center, radius, landscape
         self.parameters = {**(landscape.parameters if landscape else {}), **(parameters or {})}
-        self._survey = survey
-        self._mass = Mass(law, tol, peaks, switches_of(landscape))
+        self.peaks, self._survey, self._refine = peaks, survey, refined
+        self._mass = Mass(law, tol, peaks, landscape)
         self.error = float(error + self._mass.error + _DISTANCES * tol)
 
     def __repr__(self) -> str:
@@ -71,18 +77,18 @@ class Density:
     def __call__(self, points: Any) -> Any:
         """The density ``(n,)`` at points ``(n, dim)``."""
         points, single = as_points(points, self.dim)
-        return as_result(np.exp(self._log(points)), single)
+        return as_result(np.exp(self._mass.log_at(points)), single)
 
     def log(self, points: Any) -> Any:
         """ln p ``(n,)`` at points ``(n, dim)``. Finite where p underflows, and −inf past the mesh."""
         points, single = as_points(points, self.dim)
-        return as_result(self._log(points), single)
+        return as_result(self._mass.log_at(points), single)
 
     def current(self, points: Any) -> Any:
         """The probability current ``(n, dim)`` at points ``(n, dim)``."""
         points, single = as_points(points, self.dim)
         cells, current = self.law.geometry.locate(points), np.zeros(points.shape)
-        density = np.exp(self._log(points, cells))
+        density = np.exp(self._mass.log_at(points, cells))
         if (held := density > 0).any():
             current[:, held] = density[held] * self.law.velocity(points[:, held], cells[held])
         return as_result(current, single)
@@ -97,7 +103,7 @@ class Density:
             require_finite(values, points, "function")
             return values
 
-        mean = self._mean(given, self._mass.leaves_for(field), self.tol)
+        mean = self._mean(given, showing(given, self._mass.leaves_for(given, field), self.tol), self.tol)
         if self.whole_space and self._mass.spill(field) > 10 * self.tol * max(1, abs(mean)):
             raise ConvergenceError(
                 f"The function {quoted(given.source)} grows too fast: its mean depends on the tail past "
@@ -110,6 +116,7 @@ class Density:
     def probability(self, condition: Any) -> float:
         """The mass of the region where a condition such as ``"x < 0"`` holds, to ``tol``.
 
+        If the region holds a well, the error is also within ``100 * tol`` of the mass, however small that is.
         Give a small or thin region as a formula. A callable can only be sampled, and may hide a separate
         part whose mass is below about 1e-4.
         """
@@ -124,8 +131,14 @@ class Density:
                 )
             return values
 
-        leaves = finely(self._mass.core, self.tol) if callable(given.source) else self._mass.core
-        return self._mean(given, leaves.sampling(field), self.tol / 10)
+        core = self._mass.core
+        leaves = finely(core, self.tol) if callable(given.source) else showing(given, core, self.tol)
+        mass = self._mean(given, leaves.sampling(field), self.tol / 10)
+        if mass >= _RARE or not given(self._wells).any():
+            return mass
+        exact = self._refined
+        wells = exact._wells[:, (given(exact._wells) != 0) & (exact._mass.log_at(exact._wells) > -np.inf)]
+        return rare_mass(exact._mass, given, field, wells) if wells.size else mass
 
     @own_threads()
     def tv(self, other: "Density") -> float:
@@ -136,7 +149,7 @@ class Density:
         def field(points: Array, cells: Array) -> Array:
             if other.law.geometry is self.law.geometry:
                 return other._mass.log(points, cells)
-            return other._log(points.reshape(self.dim, -1)).clip(-HUGE).reshape(points.shape[1:])
+            return other._mass.log_at(points).clip(-HUGE)
 
         # No leaf here may be much larger than those that the other density needed.
         centroids, radii = other._mass.core.balls
@@ -179,6 +192,19 @@ class Density:
         return export_density(self, path)
 
     @cached_property
+    def _refined(self) -> "Density":
+        return self._refine() if self._refine else self
+
+    @cached_property
+    def _wells(self) -> Array:
+        known = self._survey.wells if self._survey else np.empty((self.dim, 0))
+        return (
+            known
+            if self._survey and self.whole_space
+            else np.hstack([known, modes(self._mass, self.whole_space)])
+        )
+
+    @cached_property
     def _nearest(self) -> NearestGibbs:
         return self._distance.nearest()
 
@@ -190,12 +216,6 @@ class Density:
                 "Use density.tv(femhjb.gibbs(landscape, beta))."
             )
         return GibbsDistance(self._mass, self.landscape, self.whole_space, self._survey)
-
-    def _log(self, points: Array, cells: Array | None = None) -> Array:
-        cells = self.law.geometry.locate(points) if cells is None else cells
-        logs, held = np.full(cells.size, -np.inf), cells >= 0
-        logs[held] = self._mass.log(points[:, held], cells[held])
-        return np.where(logs > -HUGE / 2, logs, -np.inf)
 
     def _mean(self, function: Function, leaves: Leaves, tol: float) -> float:
         """The mean of the leaves' second field. The same points give the mass, so constants are exact."""

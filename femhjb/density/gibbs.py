@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ from femhjb.support.errstate import default_errstate
 from femhjb.support.validation import number
 from femhjb.survey import Survey
 from femhjb.survey import survey as make_survey
+from femhjb.survey.bounding import RAREST
 
 __all__ = ["GibbsLaw", "gibbs", "gibbs_density"]
 
@@ -76,8 +78,12 @@ def gibbs_density(
     tol: float,
     geometry: Geometry | None = None,
     survey: Survey | None = None,
+    rare: bool = False,
 ) -> Density:
-    """`gibbs` for checked arguments. With no ``geometry``, the law is that on the whole space."""
+    """`gibbs` for checked arguments. With no ``geometry``, the law is that on the whole space.
+
+    Its mesh holds nearly all the mass and, if ``rare``, nearly all of each well's too.
+    """
     whole_space, center, radius = geometry is None, None, None
     if geometry is None:
         survey = survey or make_survey(landscape, beta)
@@ -90,7 +96,12 @@ def gibbs_density(
     partition = Partition(landscape, geometry, tol, whole_space, beta, survey)
     partition.require_precision(beta)
     if center is not None:
-        factors = 2.0 ** np.arange(1, partition.shells(beta, _TAIL * tol) + 1)
+        shells = partition.shells(beta, _TAIL * tol)
+        if rare and survey:
+            heights = survey.depths - survey.minimum
+            reach = survey.reach(center, heights[heights < RAREST * beta].max() - beta * np.log(_TAIL * tol))
+            shells = max(shells, np.ceil(np.log2(min(reach / geometry.inradius(center), 1e30))))
+        factors = 2.0 ** np.arange(1, shells + 1)
         geometry = Geometry(add_shells(geometry.mesh, center, factors)[0])
     return Density(
         GibbsLaw(geometry, partition, beta),
@@ -101,5 +112,8 @@ def gibbs_density(
         radius=radius,
         landscape=landscape,
         survey=partition.survey,
-        peaks=partition.peaks(beta),
+        peaks=partition.features(geometry) | partition.wells(beta),
+        refined=partial(gibbs_density, landscape, beta, tol=tol, survey=survey, rare=True)
+        if whole_space and not rare
+        else None,
     )

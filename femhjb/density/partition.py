@@ -21,6 +21,7 @@ from femhjb.survey.descent import sphere_minima
 __all__ = ["Partition", "no_gibbs_law"]
 
 _FEW_SHELLS, _MAX_SHELLS = 4, 100  # each is twice as wide as the last
+_NARROWEST = 1e-10  # of its cell: a well that is narrower is lost in rounding
 
 
 class Normaliser(NamedTuple):
@@ -83,7 +84,16 @@ class Partition:
         return np.fmin(values, HUGE, out=values)
 
     def peaks(self, beta: float) -> Peaks:
-        """The wells that may hold mass at a temperature."""
+        """The narrow features of f, and the wells that may hold mass at a temperature."""
+        return self._features | self.wells(beta)
+
+    def features(self, geometry: Geometry) -> Peaks:
+        """The narrow features of f on a mesh. With no survey to rely on, its wells are among them."""
+        tol = self.tol if self.whole_space else _NARROWEST
+        return Leaves.of(geometry.corners, self.tol).peaks_of(self.landscape, self.energy * tol)
+
+    def wells(self, beta: float) -> Peaks:
+        """The surveyed wells that may hold mass at a temperature."""
         if self.survey is None:
             return Peaks(np.empty((self.geometry.dim, 0)), np.empty(0))
         widths, low = self.survey.widths(beta), self.survey.depths - self.least
@@ -167,6 +177,10 @@ class Partition:
                 self._sampled(self.center[:, None, None] + 2.0 ** (len(self._layers) - 1) * self._shell)
             )
         return self._layers[number]
+
+    @cached_property
+    def _features(self) -> Peaks:
+        return self.features(self.geometry)
 
     @cached_property
     def _shell(self) -> Array:

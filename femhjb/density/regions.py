@@ -13,7 +13,7 @@ from femhjb.functions.formulas.graph import Term, ancestors
 from femhjb.functions.function import Function
 from femhjb.support.arrays import Array
 
-__all__ = ["Comparisons", "finely"]
+__all__ = ["Comparisons", "finely", "showing"]
 
 _SLACK = 1e-9  # a surface this near a leaf's boundary lies on it
 _UNSEEN_SHARE = 0.03  # of a leaf: about the most that fits between its samples
@@ -25,11 +25,24 @@ def finely(leaves: Leaves, tol: float) -> Leaves:
     return leaves.split_while(lambda part: _masses(part) > max(10 * tol, 3e-4))
 
 
+def showing(function: Function, leaves: Leaves, tol: float) -> Leaves:
+    """Split leaves that sample ln p until they show the narrow features that move the integral by ``tol``.
+
+    The regions of a formula's inequalities are left to `Comparisons`, which needs far fewer leaves.
+    """
+    formula = function.evaluator
+    for part in formula.parts() if isinstance(formula, Formula) else [formula]:
+        masses = np.exp(leaves.samples[0].max(axis=0)) * leaves.volumes
+        peaks = leaves.peaks_of(replace(function, evaluator=part), tol / 100 / (masses + 1 / HUGE))
+        leaves = leaves.split_while(peaks.hidden_by)
+    return leaves
+
+
 class Comparisons:
     """A formula's comparisons. The *margin* of one is the difference of its sides, positive if it holds."""
 
     def __init__(self, function: Function) -> None:
-        formula = function.evaluator
+        self._function, formula = function, function.evaluator
         self._root, margins = (formula.root, formula.margins()) if isinstance(formula, Formula) else (0.0, {})
         self._margins = {node: replace(function, evaluator=margin) for node, margin in margins.items()}
 
@@ -61,7 +74,10 @@ class Comparisons:
         blind[many] |= np.log2(shown) < count[many]
         true, false = _outcomes(self._root, outcomes)
         shares = np.where(blind, _UNSEEN_SHARE, (count > 1) * _UNSEEN_SHARE / 10)  # lines may miss a corner
-        return (true & false) * shares * _masses(leaves)
+        lower, upper = self._function.bounds(*leaves.boxes) or (0, 1)
+        with np.errstate(invalid="ignore"):
+            heights = np.where(np.isfinite(upper - lower), upper - lower, 1)
+        return (true & false) * shares * heights * _masses(leaves)
 
 
 def _inspect(function: Function, leaves: Leaves) -> tuple[Array, Array, Array]:

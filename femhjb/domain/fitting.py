@@ -4,7 +4,6 @@ Either would otherwise lie between the quadrature points, where no error estimat
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 from skfem import Mesh
@@ -17,7 +16,7 @@ from femhjb.problems.base import Problem
 from femhjb.problems.controls.sets import Actions, control_names
 from femhjb.problems.kinks import kink_sides
 from femhjb.support.arrays import Array
-from femhjb.support.errors import ConvergenceError, InputError
+from femhjb.support.errors import ConvergenceError
 
 __all__ = ["fit_to_data", "fit_to_functions", "ranges_of"]
 
@@ -68,9 +67,8 @@ def fit_to_functions(
             fresh = np.ones(fitted.nelements, bool) if whole else fresh[Geometry(mesh).nearest(fitted)]
         mesh, corners, found = fitted, fitted.p[:, fitted.t[:, fresh]], []
         for function in functions:
-            with suppress(InputError):  # a callable need not be defined outside the mesh
-                features = narrow_features(function, corners.min(axis=1), corners.max(axis=1), tol, **ranges)
-                found += [(function, features)] if features.widths.size else []
+            features = narrow_features(function, corners.min(axis=1), corners.max(axis=1), tol, **ranges)
+            found += [(function, features)] if features.widths.size else []
         split = np.zeros(mesh.nelements, bool)
         while found and (coarse := fresh & _missing(Geometry(mesh), found)).any():
             mesh, parents = bisect(mesh, coarse)
@@ -112,8 +110,10 @@ def _missing(geometry: Geometry, found: list[tuple[Function, Features]]) -> Arra
     """
     coarse, shares = np.zeros(geometry.cells, bool), np.arange(4)[:, None, None] / 4
     for function, (points, widths, heights, others) in found:
-        cells = geometry.locate(points)
+        held = np.flatnonzero((cells := geometry.locate(points)) >= 0)
+        points, widths, heights, cells = points[:, held], widths[held], heights[held], cells[held]
+        others = {name: value[held] for name, value in others.items()}
         lines = points[:, None, None] + shares * (geometry.corners[..., cells] - points[:, None])[:, None]
         misfits = abs(np.diff(function(lines, **others), 3, axis=0)[0]).max(axis=0)
-        coarse[cells[(cells >= 0) & (misfits > heights / 2) & (geometry.radii[cells] > 2 * widths)]] = True
+        coarse[cells[(misfits > heights / 2) & (geometry.radii[cells] > 2 * widths)]] = True
     return coarse

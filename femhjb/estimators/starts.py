@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,8 @@ from skfem import Mesh
 
 from femhjb.adaptive.loop import Unsolved
 from femhjb.adaptive.pair import DegreePair
+from femhjb.domain.fitting import fit_to_functions
+from femhjb.fem.law import Law
 from femhjb.fem.leaves import Leaves, Peaks
 from femhjb.functions.function import Function, require_finite
 from femhjb.hjb.relaxation import mean_diagonal
@@ -43,12 +46,23 @@ class FunctionLaw:
     def velocity(self, points: Array, cells: Array) -> Array:
         return np.zeros(points.shape)
 
+    def peaks(self, tol: float) -> Peaks:
+        """The narrow features that may hold a share ``tol`` of the mass."""
+        return Leaves.of(self.geometry.corners, tol).peaks_of(self.function, tol * self.mean / 10)
+
+    @cached_property
+    def mean(self) -> float:
+        """The function's mean, as far as samples show it."""
+        cells = Leaves.of(self.geometry.corners, 1.0).sampling(self.log)
+        return float(cells.rule.weights[0] @ np.exp(cells.samples[0]) @ cells.volumes / cells.volumes.sum())
+
 
 class Spread(NamedTuple):
-    """A start with a density: the mesh on which it lives, and ln p at users' points ``(n, dim)``."""
+    """A start with a density: its law, ln p at users' points ``(n, dim)``, and what its mesh hides."""
 
-    geometry: Geometry
+    law: Law
     log_density: Callable[[Array], Array]
+    peaks: Peaks | None
 
     def log(self, points: Array) -> Array:
         """ln p at points ``(dim, ...)``."""
@@ -64,6 +78,10 @@ def fitted_to(
     if not adapt:
         return pair
     if isinstance(start, Spread):
+        if isinstance(law := start.law, FunctionLaw):
+            mesh = fit_to_functions(
+                mesh, [law.function], tol * law.mean / 10, cells=np.arange(mesh.nelements)
+            )
         mesh = fit_to_surface(mesh, lambda points: start.log(points) > -np.inf, snap=0.0)
     mesh = _resolving(mesh, peaks)
     if mesh is pair.geometry.mesh:
@@ -92,7 +110,9 @@ def _bloom(pair: DegreePair, point: Array, time: float) -> Peaks:
 
 def _bulk(pair: DegreePair, start: Spread, tol: float) -> Peaks:
     """The places that hold the mass. Raises `InputError` if the solution does not hold there."""
-    cells = Leaves.of(start.geometry.corners, tol).sampling(lambda points, _: start.log(points).clip(-1e100))
+    cells = Leaves.of(start.law.geometry.corners, tol)
+    cells = cells.split_while(start.peaks.hidden_by) if start.peaks else cells
+    cells = cells.sampling(lambda points, _: start.log(points).clip(-1e100))
     leaves = cells.uncover(lambda log: log, tol / 100)
     masses = leaves.rule.weights[0][:, None] * np.exp(leaves.samples[0]) * leaves.volumes
     points = (leaves.rule.points.T @ leaves.corners).reshape(pair.geometry.dim, -1)

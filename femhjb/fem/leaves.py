@@ -11,6 +11,8 @@ import numpy as np
 from scipy.spatial import KDTree
 from scipy.special import comb, roots_jacobi
 
+from femhjb.functions.features import narrow_features
+from femhjb.functions.function import Function
 from femhjb.mesh.quadrature import barycentric, simplex_rule
 from femhjb.mesh.splitting import subdivision
 from femhjb.support.arrays import Array
@@ -101,8 +103,11 @@ class Peaks:
     """Places ``(dim, n)`` that samples must not miss, with their widths ``(n,)``."""
 
     def __init__(self, points: Array, widths: Array) -> None:
-        self.points, octaves = points, np.floor(np.log2(widths))
+        self.points, self.widths, octaves = points, widths, np.floor(np.log2(widths))
         self._groups = [(1.5 * 2**k, KDTree(points[:, octaves == k].T)) for k in np.unique(octaves)]
+
+    def __or__(self, other: "Peaks") -> "Peaks":
+        return Peaks(np.hstack([self.points, other.points]), np.r_[self.widths, other.widths])
 
     def hidden_by(self, leaves: "Leaves") -> Array:
         """Which leaves are near a peak, and so large that it could lie between their samples."""
@@ -155,6 +160,24 @@ class Leaves:
         """The centroids ``(dim, m)``, and the distances from them to the farthest corners."""
         centroids = self.corners.mean(axis=1)
         return centroids, np.sqrt(((self.corners - centroids[:, None]) ** 2).sum(axis=0).max(axis=0))
+
+    @property
+    def boxes(self) -> tuple[Array, Array]:
+        """The least and the greatest coordinates ``(dim, m)`` of each."""
+        return self.corners.min(axis=1), self.corners.max(axis=1)
+
+    def peaks_of(self, function: Function, tol: Array | float) -> Peaks:
+        """The function's `narrow_features`, for a ``tol`` that may differ from leaf to leaf."""
+        leaves, tols = (
+            Leaves(self.rule, self.corners, self.volumes, np.arange(len(self))),
+            np.full(len(self), tol),
+        )
+        peaks = Peaks(np.empty((function.dim, 0)), np.empty(0))
+        while len(leaves):  # a ridge goes on past the points found
+            points, widths, *_ = narrow_features(function, *leaves.boxes, tols[leaves.cells])
+            found = Peaks(points, widths / 3)
+            leaves, peaks = leaves[found.hidden_by(leaves)].split_while(found.hidden_by), peaks | found
+        return peaks
 
     def evaluate(self, fields: Sequence[Field], at: Array | None = None) -> list[Array]:
         """The fields at the rule's points, or ``at`` other barycentric ones ``(dim + 1, q)``."""

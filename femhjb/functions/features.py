@@ -15,6 +15,7 @@ import numpy as np
 from femhjb.functions.formulas.formula import Expression
 from femhjb.functions.function import Function
 from femhjb.support.arrays import Array
+from femhjb.support.errors import InputError
 from femhjb.support.validation import COORDINATES
 
 __all__ = ["Boxes", "Features", "branch_and_bound", "narrow_features"]
@@ -107,6 +108,8 @@ def narrow_features(
     search = _formula_probes if isinstance(function.evaluator, Expression) else _callable_probes
     found = [np.empty((dim + len(names) + 2, 0))]
     found += search(function, low, high, tol, {name: ranges[name] for name in names})
+    if len(found) == 1:
+        return Features(low[:, :0], np.empty(0), np.empty(0), dict.fromkeys(names, np.empty(0)))
     *coordinates, shares, origins = np.hstack(found)
     sizes, tol = (high - low).max(axis=0)[origins.astype(int)], tol[origins.astype(int)]
 
@@ -166,7 +169,7 @@ def _callable_probes(
         if not boxes.origins.size:
             return
         points = boxes.lattice(side)
-        values = function(points, **others)
+        values = _tried(function, points, others)
         misfits = abs(_misfits(values, dim, side))
         noise = _OUTLIER * np.median(misfits, axis=0) + 1e-13 * abs(values).max(axis=0)
         odd = np.flatnonzero(misfits.max(axis=0) > noise)
@@ -190,7 +193,7 @@ def _prominence(function: Function, at: Array, names: tuple[str, ...], radii: Ar
         if not (alive := np.flatnonzero(spare >= 0)).size:
             break
         points = at[:dim, None, alive] + direction[:, None, None] * steps * radii[alive]
-        values = function(points, **dict(zip(names, at[dim:, alive], strict=True)))
+        values = _tried(function, points, dict(zip(names, at[dim:, alive], strict=True)))
         sides = (values[1:] - values[0]).reshape(2, _STENCIL.size, -1)
         parabolas = _FIT @ sides
         misfit = abs(np.vander(_STENCIL, 3) @ parabolas - sides).max(axis=(0, 1))
@@ -201,6 +204,22 @@ def _prominence(function: Function, at: Array, names: tuple[str, ...], radii: Ar
         heights[alive[stands]] = height[stands]
         spare[alive[~stands]] -= 1
     return heights * (spare >= 0)
+
+
+def _tried(function: Function, points: Array, others: dict[str, Array]) -> Array:
+    """The values ``(q, n)``, with NaN in the columns where a callable fails, as it may outside a mesh."""
+    try:
+        return function(points, **others)
+    except InputError:
+        if (count := points.shape[-1]) == 1:
+            return np.full(points.shape[1:], np.nan)
+        halves = slice(count // 2), slice(count // 2, None)
+        return np.hstack(
+            [
+                _tried(function, points[..., half], {name: value[half] for name, value in others.items()})
+                for half in halves
+            ]
+        )
 
 
 def _misfits(values: Array, dim: int, side: int) -> Array:

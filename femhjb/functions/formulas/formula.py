@@ -77,6 +77,20 @@ class Expression:
             if node.name in kinds
         }
 
+    def parts(self) -> list["Expression"]:
+        """Its largest parts that hold no inequality."""
+        mixed: set[Term] = set()
+        found: list[Term] = [self.root]
+        for node in ancestors([self.root]):
+            if node.name in ("less", "less_equal") or mixed.intersection(node.arguments):
+                mixed.add(node)
+                found += node.arguments
+        return [
+            Expression(self._graph, term, self.variables)
+            for term in dict.fromkeys(found)
+            if term not in mixed
+        ]
+
     @functools.cached_property
     def _bounds(self) -> list["_Program"]:
         root = completed_squares(self.root)
