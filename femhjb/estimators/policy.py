@@ -63,6 +63,9 @@ def _gradient_errors(pair: DegreePair) -> Array | float:
         return 0.0
     z = _size(pair, fine)
     z += 0.1 * z[:, pair.high.norm.inside[space.dofs].any(axis=0)].mean() + 1e-300
+    # Far from a horizon the gradient may have died away, and then it is judged by the size that it had.
+    later = (np.ptp(each.values[pair.high.norm.inside]) for each in pair.high.timeline.snapshots[1:])
+    z += 1e-4 * max(later, default=0) / pair.domain.length(pair.geometry)
     shift = _SHIFT * pair.domain.length(pair.geometry) * _size(pair, exact.curvature)
     return _size(pair, fine - coarse) / (_RELATIVE * z + shift)
 

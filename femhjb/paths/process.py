@@ -24,7 +24,8 @@ _BINS_WITH_HORIZON = {1: 512, 2: 64, 3: 24}
 _FEWEST_PERIODS = 12
 _EVENT_TOL = 1e-7  # a path feels a push whose integral is small beside the whole horizon
 _CHECKED = 0.21  # the share of a period at which a parabola errs most
-_MISSED = 0.005  # the share of the bins in which it may do so
+_SLACK = 0.1  # of the change over a period: what the parabola may miss there
+_MISSED = 0.005  # the share of the bins in which it may miss more
 _BRIEFEST = 1e-3  # of the horizon: a moving jump is never fitted, so halving has to stop
 
 
@@ -90,7 +91,7 @@ class Process:
         cuts = np.unique(np.r_[self.timeline.times, events.jumps.ravel()].clip(max=duration))
         for start, late in pairwise(cuts):
             while start < late:
-                safe = 2 * events.longest(start)
+                safe = 3 * events.longest(start)
                 count = math.ceil((late - start) / min(safe, horizon / _FEWEST_PERIODS))
                 end = late if count == 1 else start + (late - start) / count
                 for period in self._halved(start, end, table, self._table(end), 1 / safe):
@@ -102,8 +103,11 @@ class Process:
         middle = (start + end) / 2
         tables = first, self._table(middle), last
         if not self.problem.autonomous and end - start > _BRIEFEST * self.timeline.times[-1]:
-            expected = _parabola([table.held_rows for table in tables], _CHECKED)
-            if first.missed_share(self._coefficients(start + _CHECKED * (end - start)), expected) > _MISSED:
+            rows, exact = (
+                [table.held_rows for table in tables],
+                self._coefficients(start + _CHECKED * (end - start)),
+            )
+            if first.missed_share(exact, _parabola(rows, _CHECKED), _SLACK * np.ptp(rows, axis=0)) > _MISSED:
                 rate = max(rate, 1 / (end - start))
                 yield from self._halved(start, middle, first, tables[1], rate)
                 yield from self._halved(middle, end, tables[1], last, rate)

@@ -66,10 +66,11 @@ class Table:
                 )
         return rows
 
-    def missed_share(self, exact: Coefficients, expected: Array) -> float:
+    def missed_share(self, exact: Coefficients, expected: Array, slack: Array) -> float:
         """The share of the bins in the region in which rows like `held_rows` do not fit ``exact``."""
         rows = exact(self._grid.points[:, self._held])
-        return float(np.mean(~self._fits(rows, expected - rows) & ~np.isnan(rows[0] + expected[0])))
+        errors = (abs(expected - rows) - slack).clip(0)
+        return float(np.mean(~self._fits(rows, errors) & ~np.isnan(errors[0])))
 
     def _affine(self, points: Array, bins: Array) -> Array:
         rows, term = np.empty((len(self._intercepts), bins.size)), np.empty(bins.size)
