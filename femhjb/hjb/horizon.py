@@ -18,7 +18,7 @@ __all__ = ["step_back"]
 
 _FEWEST_STEPS = 30  # where coefficients depend on time
 _MOST_SKIPPED = 20  # snapshots in a row, as the work of checking them grows with the square
-_SETTLING = 1e-9  # of a stretch: the step in which a new exit value takes hold
+_SETTLING = 1e-8  # of the horizon: the step in which a new exit value takes hold
 
 
 def step_back(
@@ -51,7 +51,7 @@ def step_back(
     for early, late in reversed(events.stretches(0.0, horizon)):
         start, snapshots = kept[-1].values if kept else paid, []
         if kept and problem.exit_value is not None:  # if it jumped, the boundary has to catch up
-            start, _ = stage(0.0, start, _SETTLING * (late - early), start, None)
+            start, _ = stage(0.0, start, _SETTLING * horizon, start, None)
         for step in march(stage, start, late - early, norm, tolerance, longest):
             snapshots.append(replace(last, values=step.values, time=clock(step.time), rates=-step.rates))
             if walls:

@@ -121,7 +121,7 @@ class Timeline:
         before, after = self.snapshots[index - 1], self.snapshots[index]
         if time == after.time or before.rates is None or after.rates is None:
             return after
-        if (span := after.time - before.time) < 1e-12 * self.times[-1]:  # the instant of a jump
+        if (span := after.time - before.time) < 8 * np.spacing(after.time):  # the instant of a jump
             return after
         share, slope = (time - before.time) / span, (after.values - before.values) / span
         square, cube = 3 * slope - 2 * before.rates - after.rates, before.rates + after.rates - 2 * slope
