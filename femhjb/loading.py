@@ -50,7 +50,7 @@ def load(path: str | os.PathLike[str], problem: Any = None, *, policy: Any = Non
         problem, policy = problem.model, problem.rule.source
     with opened(path) as archive:
         header = archive.header
-        if "syntax" not in header:
+        if header["version"] == 1:
             header = mapped(header, lambda value: pinned(value) if isinstance(value, str) else value)
         return _solution(archive, header, "", problem, policy)
 
@@ -105,13 +105,10 @@ def _solved(
     rates: Any = [None] * len(times)
     if problem.horizon is not None:
         rates = vectors(archive.array(f"{prefix}rates", *values.shape))
-    effect = None
-    if f"{prefix}wall_effect" in archive:
-        effect = vectors(archive.array(f"{prefix}wall_effect", *values.shape[1:]))
     offsets = archive.array(f"{prefix}offsets", len(times)).tolist()
     rows = zip(vectors(values), offsets, times.tolist(), rates, strict=True)
     timeline = Timeline(tuple(ValueFunction(problem, space, *row) for row in rows))
-    return DiscreteSolution.of(timeline, domain, tol, float(archive.array(f"{prefix}viscosity")), effect)
+    return DiscreteSolution.of(timeline, domain, tol)
 
 
 def _problem(archive: Archive, header: dict[str, Any], model: Any, policy: Any) -> Problem:

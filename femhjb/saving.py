@@ -60,7 +60,6 @@ def _contents(result: Result) -> tuple[dict[str, Any], dict[str, Array]]:
         policy, nested = _contents(followed)
         arrays |= {f"policy.{key}": array for key, array in nested.items()}
     header = {
-        "syntax": 2,
         "problem": arguments,
         "policy": policy,
         "dim": problem.dim,
@@ -83,10 +82,7 @@ def _fields(solved: DiscreteSolution) -> dict[str, Array]:
         "times": solved.timeline.times,
         "offsets": np.array([snapshot.offset for snapshot in snapshots]),
         "values": np.array([snapshot.values for snapshot in snapshots])[:, space.dofs],
-        "viscosity": np.array(solved.viscosity, float),
     }
     if solved.value.rates is not None:
         fields["rates"] = np.array([snapshot.rates for snapshot in snapshots])[:, space.dofs]
-    if solved.wall_effect is not None:
-        fields["wall_effect"] = solved.wall_effect[space.dofs]
     return fields

@@ -22,7 +22,8 @@ from femhjb.estimators.policy import estimate_policy
 from femhjb.estimators.starts import FunctionLaw, Spread
 from femhjb.fem.law import Law
 from femhjb.fem.leaves import Peaks
-from femhjb.functions.function import as_function
+from femhjb.fem.space import Space
+from femhjb.functions.function import Function, as_function
 from femhjb.hjb.relaxation import mean_diagonal
 from femhjb.hjb.value import ValueFunction
 from femhjb.paths.process import Process
@@ -44,6 +45,7 @@ from femhjb.support.validation import number
 __all__ = ["Solution", "optimal_process", "tolerance"]
 
 _FINEST_TOLERANCE = 1e-11
+_RARE_SHARE = 30  # tolerances, in total variation, for a rare set whose mass may err by 100 of them
 _LAW_SHARE = 0.8  # of a density's tolerance; the rest is for integration
 
 
@@ -155,11 +157,7 @@ class Solution:
                 self.problem.landscape, span[0], tol=asked, geometry=geometry, survey=pair.domain.survey
             )
         else:
-            goal = _LAW_SHARE * asked
-            accuracy = min(goal, 1e-3) if options.enforced else 1e-3
-            estimator = partial(estimate_density, tol=accuracy, adapt=options.adapt)
-            outcome = refine_until(pair, estimator, goal, options, "stationary density")
-            density = outcome.require(lambda _, found: self._density(found.result, found.error, asked))
+            density = self._stationary(pair, asked, options)
         return self._densities.setdefault(asked, density)
 
     def evolve(self, start: Any, times: Any, *, tol: float | None = None) -> Any:
@@ -295,6 +293,29 @@ class Solution:
             )
         return asked, options._replace(enforced=options.enforced or tol is not None)
 
+    def _stationary(self, pair: DegreePair, tol: float, options: Options, focus: Any = None) -> Density:
+        goal = _LAW_SHARE * tol if focus is None else min(_RARE_SHARE * tol, 0.1)
+        estimator = partial(
+            estimate_density, tol=goal if options.enforced else 1e-3, adapt=options.adapt, focus=focus
+        )
+        outcome = refine_until(
+            pair, estimator, goal, options, "weight of a rare well" if focus else "stationary density"
+        )
+        refined = None if focus else partial(self._for_rare_wells, tol, options)
+        return outcome.require(lambda _, found: self._density(found.result, found.error, tol, None, refined))
+
+    def _for_rare_wells(self, tol: float, options: Options, condition: Function, wells: Array) -> Density:
+        """A density whose mass is relatively right where a ``condition`` holds, as at the ``wells``."""
+
+        def focus(space: Space) -> Array:
+            return (condition(space.points) != 0) | np.isin(
+                range(space.geometry.cells), space.geometry.locate(wells)
+            )
+
+        return self._stationary(
+            self._pair.within(self._pair.domain.holding(wells[:, :1])), tol, options, focus
+        )
+
     def _start(self, start: Any, tol: float) -> Density | Array:
         """A user's start as a density, or as a point ``(dim, 1)``. A bare number in 1D is a point."""
         dim = self.problem.dim
@@ -313,7 +334,9 @@ class Solution:
             )
         return point
 
-    def _density(self, law: Law, error: float, tol: float, peaks: Peaks | None = None) -> Density:
+    def _density(
+        self, law: Law, error: float, tol: float, peaks: Peaks | None = None, refined: Any = None
+    ) -> Density:
         return Density(
             law,
             tol=tol,
@@ -324,6 +347,8 @@ class Solution:
             landscape=self.problem.landscape,
             parameters=self.problem.parameters,
             survey=self._pair.domain.survey,
+            refined=refined,
+            samples=self._result.samples,
             peaks=peaks,
         )
 

@@ -81,7 +81,7 @@ def _coarse_start(
             logging.getLogger("femhjb").info("Starting without a coarse solution, as %s.", failure)
             return None, first, True
         roughness, potential = high_order_part(solved)[norm.inside[space.dofs].any(axis=0)].max(), None
-        if solved.viscosity or roughness > 4 * tuning.COARSE_TOL:
+        if roughness > 4 * tuning.COARSE_TOL:
             break
         domain, potential = needed_region(solved, start.potential, tol, 0.4)
         if domain is norm.domain or domain.reach(space.geometry) > 1.2:

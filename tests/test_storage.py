@@ -136,7 +136,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"header": {"version": 2}}, "version 2.*Upgrade"),
+        ({"header": {"version": 3}}, "version 3.*Upgrade"),
         ({"header": {"format": "other"}}, "not written by"),
         ({"header": {"degree": 4}}, "wrong shape"),
         ({"header": {"problem": None}}, "damaged"),
@@ -191,7 +191,7 @@ def test_a_formula_saved_by_version_0_2_keeps_the_meaning_that_it_was_solved_wit
     with np.load(solution.save(tmp_path / "new.npz")) as file:
         arrays = dict(file)
     header = json.loads(arrays["header"].item())
-    del header["syntax"]
+    header["version"] = 1
     header["problem"]["landscape"] = "x^2 + Log[4 + x^2, 2] + 1//2*x + x.^2 % 1 - mod(x^2, 1)"
     np.savez(tmp_path / "old.npz", **arrays | {"header": np.bytes_(json.dumps(header))})
     again = femhjb.load(femhjb.load(tmp_path / "old.npz").save(tmp_path / "again.npz"))

@@ -25,8 +25,8 @@ class DiscreteSolution:
     timeline: Timeline
     scheme: Scheme
     norm: ErrorNorm
-    viscosity: float = 0.0
-    """The diffusion that had to be added."""
+    viscosity: Array | None = None
+    """The diffusion that had to be added in each cell."""
     last_control: Relaxed | None = None
     """The pointwise solution of Newton's last step, to start from."""
     last_jacobian: Linearisation | None = None
@@ -34,18 +34,14 @@ class DiscreteSolution:
     """On a finite horizon, the most by which a reflecting far field would have changed each nodal value."""
 
     @classmethod
-    def of(
-        cls, timeline: Timeline, domain: Domain, tol: float, viscosity: float, wall_effect: Array | None
-    ) -> "DiscreteSolution":
+    def of(cls, timeline: Timeline, domain: Domain, tol: float) -> "DiscreteSolution":
         """From the fields alone, as they are saved."""
         problem, space = timeline.snapshots[0].problem, timeline.space
         scheme = Scheme(problem, space, domain.boundary(space.geometry))
-        return cls(
-            timeline, scheme, ErrorNorm(problem, domain, space, tol), viscosity, wall_effect=wall_effect
-        )
+        return cls(timeline, scheme, ErrorNorm(problem, domain, space, tol))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self.of, (self.timeline, self.norm.domain, self.norm.tol, self.viscosity, self.wall_effect)
+        return self.of, (self.timeline, self.norm.domain, self.norm.tol)
 
     @property
     def value(self) -> ValueFunction:
@@ -56,6 +52,10 @@ class DiscreteSolution:
     def space(self) -> Space:
         return self.timeline.space
 
+    @property
+    def is_viscous(self) -> bool:
+        return self.viscosity is not None and bool(self.viscosity.any())
+
     @cached_property
     def jacobian(self) -> Linearisation:
         """That of a stationary problem."""
@@ -64,9 +64,7 @@ class DiscreteSolution:
     @cached_property
     def control(self) -> Relaxed:
         """The optimal control at time 0 at the quadrature points."""
-        return self.value.relaxed_samples(
-            self.scheme.hamiltonian(), viscosity=self.viscosity, held=self.last_control
-        )
+        return self.value.relaxed_samples(self.scheme.hamiltonian(), held=self.last_control)
 
     @cached_property
     def dynamics(self) -> Dynamics:
@@ -83,7 +81,7 @@ class DiscreteSolution:
 
 
 def solve_stationary(
-    guess: ValueFunction, viscosity: float | None, norm: ErrorNorm, accuracy: float, reduction: float = 0.0
+    guess: ValueFunction, viscosity: Array | None, norm: ErrorNorm, accuracy: float, reduction: float = 0.0
 ) -> DiscreteSolution:
     """Iterate to an ``accuracy`` in the norm, or a ``reduction`` of the guess's error.
 

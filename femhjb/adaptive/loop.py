@@ -22,7 +22,7 @@ __all__ = ["Outcome", "Round", "Unsolved", "refine_until"]
 _MOST_ROUNDS = 80
 _PATIENCE = 10  # rounds in which the error has to fall
 _FRESH_MESHES = 3  # rounds in which the next mesh need not be a refinement of the last
-_FARTHEST = 1e4  # in radii of the region, how far a mesh may have to reach beyond the first
+_FARTHEST = 1e8  # how many times as far as the first a mesh may have to reach
 _MORE = "Raise max_unknowns, as far as memory allows, or loosen tol"
 _UNCONFINED = (
     "it depends on the process far beyond the mesh, where the drift holds it too weakly for what is paid "
@@ -103,7 +103,7 @@ def refine_until(
             if error < (best[1].error if best else math.inf):
                 best = pair.without_matrices(), estimate
             errors = [round_.error for round_ in history[since:]]
-            if cut_short and (reach > farthest or math.isinf(estimate.truncation)):
+            if cut_short and (reach > farthest or math.isinf(estimate.truncation + estimate.reach)):
                 best, cause = None, _UNCONFINED
             elif not options.adapt:
                 cause = "adapt=False keeps the mesh as it is. Give a finer one, or a higher degree"

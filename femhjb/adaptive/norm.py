@@ -18,7 +18,9 @@ from femhjb.problems.base import Problem
 from femhjb.problems.events import Events, find_events
 from femhjb.support.arrays import Array
 
-__all__ = ["ErrorNorm"]
+__all__ = ["ROUGH", "ErrorNorm"]
+
+ROUGH = 0.02  # the relative error of a value function that is roughly right
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,7 +32,17 @@ class ErrorNorm:
 
     def __call__(self, change: Array, values: Array, offset: float = 0.0) -> float:
         """The size of a step that takes ``change`` from the nodal ``values``."""
-        return float((abs(change) * self._weights / self._scales(values - change, offset)).max())
+        after = values - change
+        weights = np.maximum(self._weights, self.tol / ROUGH * self.attractive(after))
+        scales = np.maximum(self._scales(values, offset), self._scales(after, offset))
+        return float((abs(change) * weights / scales).max())
+
+    def attractive(self, values: Array) -> Array:
+        """Whether v at each node is low enough that a control might steer there from the region.
+
+        The present policy may never go there, but it is known to be best only if v is roughly right there.
+        """
+        return (values < values[self.inside].max()) & (self.problem.landscape is None)
 
     @cached_property
     def inside(self) -> Array:
@@ -64,9 +76,9 @@ class ErrorNorm:
 
     @cached_property
     def _accrued(self) -> float:
-        """A tenth of what accrues up to a horizon, everywhere or in one event: v may vary in time alone."""
-        problem, space, points = self.problem, self.space, self.space.geometry.centroids
-        if problem.horizon is None:
+        """A small part of the payments, since v may be flat in the region, at first or at all times."""
+        problem, points = self.problem, self.space.geometry.centroids
+        if problem.landscape is not None:
             return 0.0
         flat = np.zeros(points.shape[1:] if problem.isotropic else (problem.dim, *points.shape))
 
@@ -74,21 +86,15 @@ class ErrorNorm:
             value = problem.hamiltonian(points, time).respond(0 * points, flat).value
             return np.nan_to_num(abs(value), posinf=0)
 
+        if problem.horizon is None or problem.terminal is None:
+            return 0.01 * float(np.ptp(cost(0.0))) / problem.discount
         usual = np.array([cost(share * problem.horizon) for share in (0.1, 0.47, 0.8)])
-        sizes = [usual.min(axis=1).max() / (problem.discount + 1 / problem.horizon)]
-        inside = self.inside[space.dofs].any(axis=0)
+        running = (usual.min(axis=1).max() + 0.1 * np.ptp(usual)) / (problem.discount + 1 / problem.horizon)
+        sizes = [running, np.ptp(problem.terminal(points, t=problem.horizon))]
+        inside = self.inside[self.space.dofs].any(axis=0)
+        exits = self.space.nodes[:, self.space.nodes_on(self.domain.boundary(self.space.geometry).exits)]
         for time, length in self.events.samples():
             change = abs(cost(time) - np.median(usual, axis=0))[inside].max()
-            sizes.append(change / (problem.discount + 1 / length))
-            if problem.exit_value is not None:
-                sizes.append(
-                    np.ptp(
-                        np.r_[
-                            0,
-                            problem.exit_value(
-                                space.nodes[:, space.nodes_on(space.geometry.on_boundary)], t=time
-                            ),
-                        ]
-                    )
-                )
+            paid = problem.exit_value(exits, t=time) if problem.exit_value else np.zeros(0)
+            sizes += [change / (problem.discount + 1 / length), np.ptp(np.r_[0, paid])]
         return 0.1 * float(max(sizes))

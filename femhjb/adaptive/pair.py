@@ -37,10 +37,12 @@ class WarmStart:
 
     value: ValueFunction
     """At the lower degree."""
-    viscosity: float | None = None
+    viscosity: Array | None = None
     """That for which ``value`` was made, or None if nothing is known."""
     potential: NodalField | None = None
     """That of the stationary density."""
+    error: float = 0.0
+    """About the error that this mesh will have."""
     time_share: float = 1 / 3
     """The error allowed in a time step of the lower degree, in tolerances. It shrinks from mesh to mesh."""
 
@@ -60,7 +62,10 @@ class WarmStart:
         if value.problem.horizon is None:
             shift = float(np.median(solved.value.values[solved.norm.inside]))
             value = replace(value, values=value.values - shift, offset=value.offset + shift)
-        return cls(value, solved.viscosity, potential and NodalField(space, lift(*potential, space, hosts)))
+        viscosity = np.zeros(len(parents)) if solved.viscosity is None else 2 * solved.viscosity[parents]
+        # A cell that was refined is tried without its viscosity.
+        viscosity *= space.geometry.volumes > 0.7 * solved.space.geometry.volumes[parents]
+        return cls(value, viscosity, potential and NodalField(space, lift(*potential, space, hosts)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,9 +88,15 @@ class DegreePair:
         )
         strict = problem.dim == 1  # its estimates have wide margins, and would see the iteration
         if problem.horizon is None:
-            low = solve_stationary(start.value, start.viscosity, low_norm, (1e-4 if strict else 0.05) * tol)
+            low = solve_stationary(
+                start.value, start.viscosity, low_norm, (1e-4 if strict else 0.05) * max(tol, start.error)
+            )
             guess = low.value.transfer(high_norm.space)
-            high = solve_stationary(guess, low.viscosity, high_norm, 1e-4 * tol, 3e-3).without_matrices()
+            assert low.viscosity is not None
+            # With half the viscosity, the difference of the degrees shows its effect too.
+            high = solve_stationary(
+                guess, low.viscosity / 2, high_norm, 1e-4 * tol, 3e-3 if strict else 2e-2
+            ).without_matrices()
         else:
             # The degrees take different care, so that their difference shows the error in time too.
             allowed = tol * start.time_share / (10 if strict else 1)
@@ -125,9 +136,18 @@ class DegreePair:
             self.high.scheme.hamiltonian(), self.high.space, accuracy=max(self.tol, 1e-9)
         )
 
+    def differences(self, time: float = 0.0) -> Array:
+        """v_k − v_{k−1} at the nodes of the higher degree."""
+        coarse = self.low.timeline.at(time)
+        return self.high.timeline.at(time).values - coarse.space.transfer(coarse.values, self.high.space)
+
     def warm_start(self, mesh: Mesh, parents: Array, potential: NodalField | None = None) -> WarmStart:
-        start = WarmStart.transferred(self.high, potential, mesh, parents, self.low.space.degree)
-        return replace(start, time_share=self.time_share / 2)
+        norm, degree = self.high.norm, self.low.space.degree
+        error = float(abs(self.differences() / norm.scales(self.high.value))[norm.inside].max())
+        if error > 1 and not self.low.is_viscous:  # this solution is further from the true one than 0 is
+            return WarmStart.cold(self.problem, mesh, degree)
+        start = WarmStart.transferred(self.high, potential, mesh, parents, degree)
+        return replace(start, error=error / 10, time_share=self.time_share / 2)
 
     def without_matrices(self) -> "DegreePair":
         return replace(self, low=self.low.without_matrices())

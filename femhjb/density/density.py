@@ -17,6 +17,7 @@ from femhjb.functions.function import Function, as_function, require_finite
 from femhjb.plotting.export import export_density
 from femhjb.plotting.plot import plot_density
 from femhjb.plotting.summary import as_html, as_text
+from femhjb.problems.samples import Samples
 from femhjb.support.arrays import Array
 from femhjb.support.errors import ConvergenceError, InputError
 from femhjb.support.errstate import default_errstate_in_methods
@@ -54,18 +55,22 @@ class Density:
         parameters: Mapping[str, float] | None = None,
         survey: Survey | None = None,
         peaks: Peaks | None = None,
-        refined: Callable[[], "Density"] | None = None,
+        refined: Callable[[Function, Array], "Density"] | None = None,
+        samples: Samples | None = None,
     ) -> None:
         """Normalise a ``law`` whose own error is ``error``. ``peaks`` are those its mesh does not resolve.
 
-        If ln p is not accurate in rare wells, ``refined`` makes a density in which it is.
+        If ln p is not accurate in rare wells, ``refined`` makes a density in which it is, for a condition and
+        the wells at which that holds. The law rests on the functions of the ``samples``, or on the landscape.
         """
         self.law, self.tol, self.whole_space = law, tol, whole_space
         self.dim, self.mesh = law.geometry.dim, law.geometry.mesh
         self.center, self.radius, self.landscape = center, radius, landscape
         self.parameters = {**(landscape.parameters if landscape else {}), **(parameters or {})}
         self.peaks, self._survey, self._refine = peaks, survey, refined
-        self._mass = Mass(law, tol, peaks, landscape)
+        self._refined: dict[Any, Density] = {}
+        self._samples = samples or Samples.of((landscape,) if landscape else (), law.geometry)
+        self._normalised = Mass(law, tol, peaks, landscape)
         self.error = float(error + self._mass.error + _DISTANCES * tol)
 
     def __repr__(self) -> str:
@@ -136,7 +141,10 @@ class Density:
         mass = self._mean(given, leaves.sampling(field), self.tol / 10)
         if mass >= _RARE or not given(self._wells).any():
             return mass
-        exact = self._refined
+        if given.source not in self._refined:
+            held = self._wells[:, given(self._wells) != 0]
+            self._refined[given.source] = self._refine(given, held) if self._refine else self
+        exact = self._refined[given.source]
         wells = exact._wells[:, (given(exact._wells) != 0) & (exact._mass.log_at(exact._wells) > -np.inf)]
         return rare_mass(exact._mass, given, field, wells) if wells.size else mass
 
@@ -164,6 +172,7 @@ class Density:
     @own_threads()
     def tv_to_gibbs(self, beta: Any) -> Any:
         """Half the L¹ distance to exp(−f/β)/Z, to ``tol``, for one temperature or an array of them."""
+        self._samples.require_unchanged(self.tol)
         given = np.array(beta, object)
         betas = [number("beta", entry, positive=True) for entry in given.flat]
         distances = np.reshape([self._distance.at(entry).tv for entry in betas], given.shape)
@@ -172,13 +181,14 @@ class Density:
     @own_threads()
     def nearest_gibbs(self) -> NearestGibbs:
         """The temperature ``beta``, out of all, whose Gibbs law is nearest, and the distance ``tv`` to it."""
+        self._samples.require_unchanged(self.tol)
         return self._nearest
 
     @own_threads()
     def nearest_gibbs_density(self, points: Any) -> Any:
         """The density ``(n,)`` of the nearest Gibbs law at points ``(n, dim)``."""
         points, single = as_points(points, self.dim)
-        return as_result(self._distance.gibbs(self._nearest.beta, points), single)
+        return as_result(self._distance.gibbs(self.nearest_gibbs().beta, points), single)
 
     def plot(self, path: Any = None, **options: Any) -> Any:
         """Show the density or, given a ``path``, write a ``.png``, ``.pdf`` or ``.svg`` picture.
@@ -191,9 +201,10 @@ class Density:
         """Write a ``.vtu`` file of the density for ParaView or pyvista."""
         return export_density(self, path)
 
-    @cached_property
-    def _refined(self) -> "Density":
-        return self._refine() if self._refine else self
+    @property
+    def _mass(self) -> Mass:
+        self._samples.require_unchanged(self.tol)
+        return self._normalised
 
     @cached_property
     def _wells(self) -> Array:

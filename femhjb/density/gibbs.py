@@ -113,7 +113,9 @@ def gibbs_density(
         landscape=landscape,
         survey=partition.survey,
         peaks=partition.features(geometry) | partition.wells(beta),
-        refined=partial(gibbs_density, landscape, beta, tol=tol, survey=survey, rare=True)
-        if whole_space and not rare
-        else None,
+        refined=partial(_with_rare_wells, landscape, beta, tol, survey) if whole_space and not rare else None,
     )
+
+
+def _with_rare_wells(landscape: Function, beta: float, tol: float, survey: Survey | None, *_: Any) -> Density:
+    return gibbs_density(landscape, beta, tol=tol, survey=survey, rare=True)

@@ -28,7 +28,7 @@ from femhjb.mesh.geometry import Geometry
 from femhjb.mesh.quadrature import barycentric
 from femhjb.support.arrays import Array
 
-__all__ = ["Potential", "doubts", "least_values", "lift", "masses_of", "solve_potential"]
+__all__ = ["Potential", "least_values", "lift", "masses_of", "solve_potential"]
 
 # High order in a steep cell magnifies errors at its upper end, and in 3D slows the iterative solver. That is
 # worth more in the bulk of the mass: the rise of u that the bulk spans, and the steepness in and past it.
@@ -69,12 +69,16 @@ class Potential:
         mesh = self.dynamics.space.mesh
         return find_wells(mesh.t, self.values[: mesh.nvertices], 3.0)
 
-    def steep_masses(self) -> Array:
-        """The probability in each cell that is too steep for high order at any degree, or else 0."""
-        local = self.values[self.dynamics.space.dofs]
-        return self.masses.sum(axis=0) * (
-            steepness(self.dynamics, local) > 0.9 * _STEEPEST[self.dynamics.space.dim][1]
-        )
+    @cached_property
+    def departures(self) -> Array:
+        """In each cell that has edge fluxes, their mean departure |ψ − Δu| from equilibrium, and else 0."""
+        space, cells = self.dynamics.space, self.support.cells[~self._resolved]
+        first, second = self.values[space.dofs[:, cells]][lattice(space.element).ends]
+        weights = np.exp(np.minimum(first, second).min(axis=0) - (first + second) / 2) + 1e-300
+        gaps = abs(self._balance.dynamics.rises[:, ~self._resolved] - (second - first))
+        departures = np.zeros(space.geometry.cells)
+        departures[cells] = np.minimum((gaps * weights).sum(axis=0) / weights.sum(axis=0), 1)
+        return departures
 
     def influence(self, goal: Array, errors: Array) -> tuple[Array, Array]:
         """What each cell adds to the error of Σ goal·u, for a ``goal`` (q, cells) that adds up to zero.
@@ -244,13 +248,6 @@ def lift(space: Space, values: Array, target: Space, hosts: Hosts | None = None)
     """`Space.transfer` for u, which keeps to `least_values`."""
     cells = target.node_cells if hosts is None else hosts.cells
     return np.maximum(space.transfer(values, target, hosts), least_values(space, values)[cells])
-
-
-def doubts(values: Array, errors: Array, floors: Array) -> Array:
-    """The mass that each well which looks empty might hold, if u there is uncertain by more than 1."""
-    lowest = floors[values[floors].argmin()]
-    doubt = abs(errors[floors] - errors[lowest])
-    return np.exp(np.minimum(values[lowest] - values[floors] + 5 * doubt, 0)) * np.clip(doubt - 1, 0, 1)
 
 
 def least_values(space: Space, values: Array) -> Array:

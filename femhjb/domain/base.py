@@ -69,6 +69,14 @@ class Domain(ABC):
     def _remedy(self, points: Array) -> str:
         """What to tell a user who asks outside the region."""
 
+    def holding(self, points: Array) -> "Domain":
+        """The same domain, with a region that holds these points ``(dim, n)`` too."""
+        return self.widened(self.distances(points).max())
+
+    def widened(self, distance: float) -> "Domain":
+        """The same domain, with a region that reaches out to one of its present `distances`."""
+        return self
+
     def locate(self, geometry: Geometry, points: Array) -> Array:
         """The cell of each of the points ``(dim, n)``, or −1 outside the region."""
         return np.where(self.distances(points) <= 1 + 1e-9, geometry.locate(points), -1)

@@ -18,7 +18,7 @@ from femhjb.problems.kinks import kink_sides
 from femhjb.support.arrays import Array
 from femhjb.support.errors import ConvergenceError
 
-__all__ = ["fit_to_data", "fit_to_functions", "ranges_of"]
+__all__ = ["fit_to_data", "fit_to_functions", "ranges_of", "typical_values"]
 
 _MOST_CELLS = 200_000  # added for features; a solve on more would not fit in memory
 
@@ -45,6 +45,11 @@ def ranges_of(problem: Problem) -> dict[str, tuple[float, float]]:
     return dict(zip(control_names(controls), ends, strict=True), t=(0.0, problem.horizon or 0.0))
 
 
+def typical_values(ranges: dict[str, tuple[float, float]]) -> dict[str, float]:
+    """The start of time, and a control that is nothing special."""
+    return {name: 0.0 if name == "t" else a + 0.618 * (b - a) for name, (a, b) in ranges.items()}
+
+
 def fit_to_functions(
     mesh: Mesh,
     functions: Sequence[Function],
@@ -55,7 +60,7 @@ def fit_to_functions(
 ) -> Mesh:
     """`fit_to_data` for any functions, with the ``tol`` and ``ranges`` of `narrow_features`."""
     ranges, limit, movable = ranges or {}, mesh.nelements + _MOST_CELLS, cells is None
-    typical = {name: 0.0 if name == "t" else a + 0.618 * (b - a) for name, (a, b) in ranges.items()}
+    typical = typical_values(ranges)
     fresh = np.zeros(mesh.nelements, bool)
     fresh[slice(None) if cells is None else cells] = True
     while fresh.any():

@@ -1,7 +1,7 @@
 """The whole space. Answers hold in a ball, and the mesh is cut off in a far field beyond it."""
 
 import math
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache
 
 import numpy as np
@@ -10,7 +10,7 @@ from skfem import Mesh
 
 from femhjb import tuning
 from femhjb.domain.base import Boundary, Domain
-from femhjb.domain.fitting import fit_to_data
+from femhjb.domain.fitting import fit_to_data, ranges_of, typical_values
 from femhjb.mesh.generation import add_shells, shell_factors, shell_mesh, subdivided_ball
 from femhjb.mesh.geometry import Geometry
 from femhjb.mesh.refinement import bisect
@@ -22,6 +22,7 @@ from femhjb.survey import Survey, survey
 __all__ = ["WholeSpace", "survey_of"]
 
 _FEW_WELLS = 16  # this many are kept in the ball however high they lie; others only if they hold mass
+_STEEPEST, _MOST_HALVINGS = 5.0, 5  # a rise of the logarithm across a cell, which x⁸ stays below
 _DEFAULT_RADIUS = 2.0
 _WIDEST = 1e9  # the ratio of the ball's radius to the scale of the wells, past which rounding hides them
 
@@ -109,7 +110,12 @@ class WholeSpace(Domain):
         factor = max(np.clip(excess**0.1, *tuning.GROWTH) * (excess > 1), reach / self.reach(Geometry(mesh)))
         larger, parents = add_shells(mesh, self.center, shell_factors(problem.dim, factor))
         fitted = fit_to_data(larger, problem, tol, False, np.arange(mesh.nelements, larger.nelements))
+        if self.survey is None:  # a landscape's drift grows with it, and keeps far errors out
+            fitted = _resolving_growth(fitted, problem, mesh.p)
         return fitted, parents if fitted is larger else parents[Geometry(larger).nearest(fitted)]
+
+    def widened(self, distance: float) -> Domain:
+        return replace(self, radius=float(1.02 * distance * self.radius)) if distance > 1 else self
 
     def _remedy(self, points: Array) -> str:
         return (
@@ -137,6 +143,22 @@ def _resolving_wells(mesh: Mesh, wells: Array, widths: Array) -> Mesh:
         if not (coarse := geometry.radii > allowed + 1e-9 * np.ptp(mesh.p)).any():
             return mesh
         mesh, _ = bisect(mesh, coarse)
+
+
+def _resolving_growth(mesh: Mesh, problem: Problem, known: Array) -> Mesh:
+    """Bisect where a function, once past its size at the ``known`` points, grows too fast for a polynomial.
+
+    The ripples from such a cell would outweigh all of v in the region.
+    """
+    others = typical_values(ranges_of(problem))
+    for function in problem.functions:
+        usual = np.nanmax(abs(function(known, **others))) + 1
+        for _ in range(_MOST_HALVINGS * problem.dim):
+            sizes = np.log(np.fmin(abs(function(mesh.p, **others)), 1e300) + usual)[mesh.t]
+            if not (steep := np.ptp(sizes, axis=0) > _STEEPEST).any():
+                break
+            mesh, _ = bisect(mesh, steep)
+    return mesh
 
 
 @cache

@@ -19,7 +19,6 @@ from femhjb.diffusion.laws import TransientLaw
 from femhjb.estimators.backward import coefficient_errors, low_heights
 from femhjb.estimators.density import error_shown_by
 from femhjb.estimators.starts import Spread, fitted_to
-from femhjb.estimators.value import undecided
 from femhjb.fem.law import Law
 from femhjb.fem.newton import NewtonError
 from femhjb.support.arrays import Array
@@ -91,8 +90,6 @@ def _estimate(
     pair: DegreePair, start: Array | Spread, times: Array, stops: Array, tol: float
 ) -> ErrorEstimate[Laws]:
     """Carry both degrees through the ``stops``."""
-    if pair.low.viscosity or pair.high.viscosity:
-        return undecided(pair)
     floors, barrier = _floors(pair, stops[-1], tol)
     cells = pair.geometry.mesh.t
     origin = cells[:, pair.geometry.locate(start) if isinstance(start, np.ndarray) else []]

@@ -20,6 +20,7 @@ from femhjb.estimators.backward import (
 from femhjb.estimators.value import undecided
 from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.newton import NewtonError
+from femhjb.problems.base import temperature_range
 from femhjb.support.arrays import Array
 
 __all__ = ["estimate_gap"]
@@ -51,8 +52,6 @@ def _truncation(generator: Generator, pair: DegreePair, far: Array, rate: float,
 
 def estimate_gap(pair: DegreePair, tol: float) -> ErrorEstimate[float]:
     """The result is the logarithm of the rate."""
-    if pair.low.viscosity or pair.high.viscosity:
-        return undecided(pair)
     try:
         # Only the balances between deep wells need u to the tolerance.
         rough = low_heights(pair, _ROUGH_WEIGHTS)
@@ -87,4 +86,8 @@ def estimate_gap(pair: DegreePair, tol: float) -> ErrorEstimate[float]:
     if far.size and error < 0.3:
         spill = overflow(high, wells, mode.values, scale, far) / tol
         cut_off = max(_truncation(high, pair, far, rate, tol), min(spill, 100))
-    return ErrorEstimate(mode.log_rate, error / _RATE_SLACK, own + inherited, truncation=cut_off)
+    reach, domain = 0.0, pair.domain
+    if domain.survey and domain.center is not None:  # the slowest mode may live on a hot slope with no mass
+        rise = temperature_range(pair.problem)[1] * -math.log(tol)
+        reach = domain.survey.reach(domain.center, rise) / domain.length(pair.geometry)
+    return ErrorEstimate(mode.log_rate, error / _RATE_SLACK, own + inherited, False, cut_off, reach)

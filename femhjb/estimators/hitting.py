@@ -141,8 +141,6 @@ class HittingTimes:
 
     def _estimate(self, pair: DegreePair, points: Array) -> ErrorEstimate[Array]:
         """The result holds the logarithms of the times."""
-        if pair.low.viscosity or pair.high.viscosity:
-            return undecided(pair)
         if self._times is None or self._times.pair is not pair:
             space, inside, strays = self._fit(pair)
             if not self._stopped(pair, space, inside).size:

@@ -13,7 +13,7 @@ import numpy as np
 from femhjb import tuning
 from femhjb.adaptive.estimate import ErrorEstimate
 from femhjb.adaptive.pair import DegreePair
-from femhjb.estimators.value import COMMON, importance, local_errors, undecided
+from femhjb.estimators.value import COMMON, importance, local_errors
 from femhjb.support.arrays import Array
 
 __all__ = ["estimate_policy"]
@@ -22,8 +22,6 @@ _RELATIVE, _SHIFT = 100, 10
 
 
 def estimate_policy(pair: DegreePair, tol: float) -> ErrorEstimate[None]:
-    if pair.low.viscosity or pair.high.viscosity:
-        return undecided(pair)
     space = pair.high.space
     errors = np.maximum(_curvature_errors(pair), _gradient_errors(pair)) / tuning.POLICY_GAIN[space.dim]
     # A corner of a cell may reach into the region ahead of its quadrature points.

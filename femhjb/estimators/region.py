@@ -1,14 +1,14 @@
 """The region where answers have to hold: all but the tolerance of the mass, and the passes between wells."""
 
 import logging
-from dataclasses import replace
-from typing import Any
+import math
 
 import numpy as np
 
 from femhjb.adaptive.discrete import DiscreteSolution
 from femhjb.adaptive.pair import NodalField
 from femhjb.domain.base import Domain
+from femhjb.estimators.far_mass import reach_of_mass
 from femhjb.estimators.potential import as_start, potential_of
 from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.newton import NewtonError
@@ -24,7 +24,7 @@ def needed_region(
 
     Also returns the potential that shows it, if it will serve as a start.
     """
-    domain: Any = solved.norm.domain
+    domain = solved.norm.domain
     if not solved.scheme.far_cells.size:
         return domain, start
     try:
@@ -42,8 +42,10 @@ def needed_region(
     within = domain.distances(vertices[:, wells.floors]) <= held
     linking = (wells.groups & within).any(axis=1) & (~wells.groups & within).any(axis=1)
     held = domain.distances(vertices[:, wells.passes[linking]]).max(initial=held)
-    wider = replace(domain, radius=float(1.02 * held * domain.radius)) if held > 1 else domain
-    return wider, as_start(potential, solved)
+    beyond = reach_of_mass(solved, potential, share * tol)
+    if math.isinf(beyond):
+        return domain, None
+    return domain.widened(max(held, beyond)), as_start(potential, solved)
 
 
 def _drifts_inwards(solved: DiscreteSolution) -> bool:

@@ -14,6 +14,7 @@ import numpy as np
 from femhjb import tuning
 from femhjb.adaptive.discrete import DiscreteSolution
 from femhjb.adaptive.estimate import ErrorEstimate
+from femhjb.adaptive.norm import ROUGH
 from femhjb.adaptive.pair import DegreePair
 from femhjb.estimators.truncation import truncation
 from femhjb.support.arrays import Array
@@ -24,8 +25,6 @@ COMMON = 0.03  # of the tolerance: for what both degrees share, the far field an
 
 
 def estimate_value(pair: DegreePair, tol: float) -> ErrorEstimate[None]:
-    if pair.low.viscosity or pair.high.viscosity:
-        return undecided(pair)
     error, indicators = local_errors(pair)
     error *= safety(pair) * tuning.VALUE_SAFETY[pair.geometry.dim]
     if error + COMMON * tol > tol:
@@ -34,7 +33,9 @@ def estimate_value(pair: DegreePair, tol: float) -> ErrorEstimate[None]:
     hidden = _hidden_switches(pair)
     error += float(hidden.sum())
     indicators = np.maximum(indicators, hidden / (hidden.max() or 1) * hidden.sum())
-    cut_off, reach = truncation(pair.low, max(0.3 * tol, 0.003 * error))
+    if (unvisited := _attractive_errors(pair) * (tol / ROUGH)).max() > tol:
+        error, indicators = max(error, unvisited.max()), np.maximum(indicators, unvisited)
+    cut_off, reach = truncation(pair.low, max(0.3 * tol, 0.003 * error), error <= tol)
     return ErrorEstimate(None, error + COMMON * tol, indicators, False, cut_off, reach, symmetric=True)
 
 
@@ -48,8 +49,7 @@ def local_errors(pair: DegreePair) -> tuple[float, Array]:
     space, norm = pair.high.space, pair.high.norm
     error, parts = 0.0, np.zeros(space.geometry.cells)
     for fine in pair.high.timeline.snapshots:
-        coarse, scales = pair.low.timeline.at(fine.time), norm.scales(fine)
-        difference = fine.values - coarse.space.transfer(coarse.values, space)
+        difference, scales = pair.differences(fine.time), norm.scales(fine)
         error = max(error, float(abs(difference / scales)[norm.inside].max()))
         parts = np.maximum(parts, space.surplus(difference[space.dofs], 1) / scales[space.dofs].min(axis=0))
     return error, parts
@@ -83,6 +83,15 @@ def importance(solved: DiscreteSolution) -> Array:
     visits = abs(solved.jacobian.solve(load, 1e-4, transposed=True))[space.dofs].mean(axis=0)
     on_rim = inside.any(axis=0) & ~inside.all(axis=0)
     return np.where(inside.any(axis=0), 1, np.minimum(1, visits / np.median(visits[on_rim])))
+
+
+def _attractive_errors(pair: DegreePair) -> Array:
+    """The relative size of v's highest terms in the cells outside the region to which a control may steer."""
+    value, space, norm = pair.high.value, pair.high.space, pair.high.norm
+    cells = (norm.attractive(value.values) & ~norm.inside)[space.dofs].any(axis=0)
+    local = value.values[space.dofs]
+    size = abs(local + value.offset).max(axis=0) + norm.scales(value).max()
+    return cells * space.surplus(local, max(space.degree - 2, 1)) / size
 
 
 def _hidden_switches(pair: DegreePair) -> Array:

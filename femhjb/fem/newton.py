@@ -17,7 +17,11 @@ _PATIENCE = 4  # Jacobians without a new shortest step, before steps are damped
 
 
 class NewtonError(ArithmeticError):
-    """The iteration did not settle."""
+    """The iteration did not settle. ``step`` is its last one, and ``values`` are where it came closest."""
+
+    def __init__(self, message: str, step: Array | None = None, values: Array | None = None) -> None:
+        super().__init__(message)
+        self.step, self.values = step, values
 
 
 class Jacobian(Protocol):
@@ -55,6 +59,7 @@ def newton(
     """
     values, previous, shortest, damping = start, np.inf, np.inf, 1.0
     built = stalled = steps = 0
+    step, closest = np.full(start.size, np.inf), start
     try:
         while True:
             with np.errstate(over="ignore", invalid="ignore"):
@@ -64,16 +69,19 @@ def newton(
                 step = jacobian.solve(residual, _LINEAR_ACCURACY)
                 size = norm(step, values)
             if jacobian is None or not size <= max(_REUSE * previous, 0.1 * tolerance):
-                if built == most:
-                    raise NewtonError(f"steps were still {previous:.1e} after {most} Jacobians")
+                if built == most or damping < 0.25:
+                    raise NewtonError(
+                        f"steps were still {previous:.1e} after {built} Jacobians", step, closest
+                    )
                 jacobian, built = linearise(), built + 1
                 step = jacobian.solve(residual, _LINEAR_ACCURACY)
                 size = norm(step, values)
                 if not size < _RUNAWAY * shortest:
-                    raise NewtonError("the iteration diverged")
+                    raise NewtonError(f"steps grew from {shortest:.1e} to {size:.1e}", step, closest)
+                closest = values if size < shortest else closest
                 shortest, stalled = min(size, shortest), 0 if size < 0.9 * shortest else stalled + 1
                 if stalled == _PATIENCE:
-                    damping, stalled = max(damping / 2, 0.25), 0
+                    damping, stalled = damping / 2, 0
             elif steps > 1:
                 damping = 1.0
             if not steps:
@@ -86,4 +94,4 @@ def newton(
             if damping < 1 and size < 0.3 * shortest:
                 damping = 1.0
     except LinearSolveError as error:
-        raise NewtonError(str(error)) from error
+        raise NewtonError(str(error), step, closest) from error

@@ -48,13 +48,13 @@ def relax(
     curvature: Array,
     spacing: Array,
     *,
-    viscosity: float = 0.0,
+    viscosity: Array | None = None,
     accuracy: float = 1e-9,
     held: Relaxed | None = None,
 ) -> Relaxed:
     """Solve for t at n points, given s, p, X and half the distance between nodes there.
 
-    ``viscosity`` is added to every diffusion. The last step, of at most the relative size ``accuracy``,
+    ``viscosity`` is added to the diffusion. The last step, of at most the relative size ``accuracy``,
     enters t but not the response. ``held`` is an earlier outcome to start from, whose κ and τb are kept.
     """
     identity = 1.0 if problem.isotropic else np.eye(problem.dim)[:, :, None]
@@ -63,8 +63,9 @@ def relax(
     def respond(where: Selection, shift: Array) -> Response:
         bent = _take(curvature, where) + unit * shift
         value, drift, diffusion = hamiltonian.respond(_take(gradient, where), bent, where)
-        if viscosity:
-            value, diffusion = value + viscosity * _trace(bent), diffusion + viscosity * identity
+        if viscosity is not None:
+            added = _take(viscosity, where)
+            value, diffusion = value + added * _trace(bent), diffusion + added * identity
         return Response(value, drift, diffusion)
 
     where: Selection = slice(None)
@@ -113,7 +114,7 @@ def relax(
 
 
 def _stabilisation(
-    problem: Problem, hamiltonian: Hamiltonian, response: Response, spacing: Array, viscosity: float
+    problem: Problem, hamiltonian: Hamiltonian, response: Response, spacing: Array, viscosity: Array | None
 ) -> tuple[Array, Array]:
     """κ and −τb. With m = |b|·spacing and diffusions from a to c,
 
@@ -121,7 +122,7 @@ def _stabilisation(
 
     Taking τ at a would stall Newton's method on a wide range of temperatures.
     """
-    least, most = (bound + viscosity for bound in hamiltonian.diffusion_range)
+    least, most = (bound if viscosity is None else bound + viscosity for bound in hamiltonian.diffusion_range)
     if np.isinf(most).any():
         most = np.where(np.isinf(most), mean_diagonal(response.diffusion), most)
     transport = spacing * np.sqrt(np.einsum("in,in->n", response.drift, response.drift)) + 1e-150

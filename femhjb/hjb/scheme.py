@@ -69,7 +69,7 @@ class Root(NamedTuple):
     """A solution of the scheme, with the control and the Jacobian of Newton's last step."""
 
     value: ValueFunction
-    viscosity: float
+    viscosity: Array | None
     control: Relaxed
     jacobian: Linearisation
 
@@ -92,12 +92,16 @@ class Scheme:
 
     @cached_property
     def terminal_values(self) -> Array:
-        """v at the horizon, at the nodes."""
-        problem, nodes = self.problem, self.space.nodes
+        """v at the horizon, at the nodes. On a jump it is the mean of the sides that keeps the integral."""
+        problem, space = self.problem, self.space
         assert problem.terminal is not None
-        paid = problem.sign * problem.terminal(nodes, t=problem.horizon)
-        require_finite(paid, nodes, "The terminal payment")
-        return paid
+        points = space.nodes[:, space.dofs]
+        sides = problem.terminal(
+            points + 1e-12 * (space.geometry.centroids[:, None] - points), t=problem.horizon
+        )
+        require_finite(sides, points, "The terminal payment")
+        volumes = np.broadcast_to(space.geometry.volumes, sides.shape)
+        return problem.sign * space.add_up(sides * volumes) / space.add_up(volumes)
 
     def solve(
         self,
@@ -105,7 +109,7 @@ class Scheme:
         norm: Norm,
         tolerance: float,
         *,
-        viscosity: float = 0.0,
+        viscosity: Array | None = None,
         known: Array | None = None,
         step: float = np.inf,
         jacobian: Linearisation | None = None,
@@ -114,9 +118,9 @@ class Scheme:
     ) -> Root:
         """Solve at the time of ``guess``. In a stage of a time step, ∂v/∂t is ``(known − v) / step``.
 
-        ``viscosity`` is extra diffusion, which makes the equation easier. ``plain`` reads the control at the
-        cells' own Hessian, as in Howard's policy iteration. That is less accurate, but far from the solution
-        it keeps away from where the integral over controls diverges.
+        ``viscosity`` is extra diffusion in each cell. ``plain`` reads the control at the cells' own Hessian,
+        as in Howard's policy iteration. That is less accurate, but far from the solution it
+        keeps away from where the integral over controls diverges.
         """
         accuracy = PLAIN if plain else min(1e-3, 0.3 * tolerance**0.5)
         latest: Residual | None = None

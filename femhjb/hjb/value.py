@@ -91,9 +91,18 @@ class ValueFunction:
         hamiltonian = self.problem.hamiltonian(points.reshape(dim, -1), self.time)
         return hamiltonian, jet[1 : dim + 1].reshape(dim, -1), self._solve(hamiltonian, jet, cells)
 
-    def _solve(self, hamiltonian: Hamiltonian, jet: Array, cells: Array, **options: Any) -> Relaxed:
+    def _solve(
+        self,
+        hamiltonian: Hamiltonian,
+        jet: Array,
+        cells: Array,
+        viscosity: Array | None = None,
+        **options: Any,
+    ) -> Relaxed:
         dim = self.space.dim
         spacing = np.broadcast_to(self.space.geometry.widths[cells] / (2 * self.space.degree), jet.shape[1:])
+        if viscosity is not None and viscosity.any():
+            options["viscosity"] = np.broadcast_to(viscosity[cells], spacing.shape).ravel()
         jet = jet.reshape(len(jet), -1)
         curvature = jet[dim + 1] if self.problem.isotropic else jet[dim + 1 :].reshape(dim, dim, -1)
         return relax(

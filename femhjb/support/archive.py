@@ -21,7 +21,7 @@ from femhjb.support.validation import existing_file, output_path, quoted
 
 __all__ = ["Archive", "opened", "write_archive"]
 
-_FORMAT, _VERSION = "femhjb solution", 1
+_FORMAT, _VERSION = "femhjb solution", 2
 _MOST_COMPRESSION = 100  # we do not compress, and other programs gain less than this on real data
 _DAMAGE = (
     ValueError, LookupError, TypeError, AttributeError, ArithmeticError, OSError, EOFError, RuntimeError,
@@ -73,9 +73,9 @@ def opened(path: str | os.PathLike[str]) -> Iterator[Archive]:
                 )
             if archive.header["format"] != _FORMAT:
                 raise ValueError("it has another format")
-            if (version := archive.header["version"]) != _VERSION:
+            if (version := archive.header["version"]) not in range(1, _VERSION + 1):
                 raise InputError(
-                    f"it has format version {quoted(version)}, and this release reads version {_VERSION}. "
+                    f"it has format version {quoted(version)}, and this release reads up to {_VERSION}. "
                     "Upgrade femhjb."
                 )
             yield archive

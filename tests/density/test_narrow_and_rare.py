@@ -64,7 +64,7 @@ def test_a_rare_basin_up_to_its_rim(beta):
 def test_only_a_rare_well_calls_for_the_refined_density():
     rough, calls = gibbs(mixture(np.array([12.0]), 0.5, 1e-8), 1, mesh=ball(1, 20, 0.5)), []
 
-    def refined():
+    def refined(condition, wells):
         calls.append(1)
         return gibbs(mixture(np.array([12.0]), 0.5, 1e-9), 1)
 

@@ -16,6 +16,7 @@ from femhjb.hjb.horizon import step_back
 from femhjb.hjb.scheme import Scheme
 from femhjb.hjb.value import ValueFunction
 from femhjb.mesh.geometry import Geometry
+from femhjb.problems.events import find_events
 
 LINE = (-math.inf, math.inf)
 SKEW = [[1.0, 0.0, 0.0], [0.6, 0.5, 0.0], [-0.3, 0.2, 0.7]]
@@ -69,7 +70,13 @@ def test_the_value_and_its_rate_converge_in_time(tolerance):
     )
     space = Space(Geometry(femhjb.ball(1, 1, 0.5)), 3)
     scheme, (x,) = Scheme(problem, space, WholeSpace(np.zeros(1), 1).boundary(space.geometry)), space.nodes
-    timeline, _ = step_back(scheme, lambda change, _: abs(change).max(), tolerance, walls=False)
+    timeline, _ = step_back(
+        scheme,
+        find_events(problem, space, tolerance),
+        lambda change, _: abs(change).max(),
+        tolerance,
+        walls=False,
+    )
     for t in np.r_[np.linspace(0, 1, 20), 1 - np.geomspace(1e-6, 0.1, 20)]:
         value, curvature = timeline.at(t), 1 / (2 - t + (1 - t**2) / 2)
         assert np.ptp(value.values - curvature * x**2 / 2) < 20 * tolerance

@@ -1,0 +1,95 @@
+"""Rays from the centre of the region to far beyond the mesh, on which the rest of the space is sampled."""
+
+from contextlib import suppress
+from functools import cache
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from femhjb.domain.fitting import ranges_of, typical_values
+from femhjb.functions.features import narrow_features
+from femhjb.problems.base import Problem
+from femhjb.support.arrays import Array
+from femhjb.support.errors import InputError
+
+__all__ = ["Rays", "directions", "far_features"]
+
+_STEPS = np.arange(1, 77)
+_OUTER = np.exp(0.06 * _STEPS + 0.002 * _STEPS**2)  # in radii of the mesh, up to 1e7
+_INNER = 12  # points within the mesh
+_LARGEST = 1e30  # a ray ends where a function is this many times what it is on the mesh
+_SIDE = {1: 1, 2: 4, 3: 1}
+
+
+class Rays(NamedTuple):
+    """Points at ascending ``radii`` (n,) along the ``units`` (dim, m). The mesh ends at ``rim``."""
+
+    center: Array
+    units: Array
+    radii: Array
+    rim: float
+    valid: Array
+    """Whether the problem is defined at each point, ``(n, m)``, and at all before it."""
+
+    @classmethod
+    def of(cls, problem: Problem, center: Array, radius: float, rim: float, units: Array) -> "Rays":
+        radii = np.r_[np.geomspace(min(radius, rim) / 4, rim, _INNER), rim * _OUTER]
+        points = center[:, None, None] + radii[:, None] * units[:, None]
+        others = typical_values(ranges_of(problem))
+        valid = np.ones(points.shape[1:], bool)
+        for function in problem.functions:
+            for end in (len(radii), *range(len(radii) * 3 // 4, 0, -_INNER // 2)):
+                with suppress(InputError), np.errstate(all="ignore"):  # a callable may refuse far points
+                    sizes = abs(function(points[:, :end], **others))
+                    valid[:end] &= sizes <= _LARGEST * (1 + sizes[:_INNER].max())
+                    break
+            valid[end:] = False
+        valid[:_INNER] = True
+        return cls(center, units, radii, rim, np.logical_and.accumulate(valid))
+
+    @property
+    def points(self) -> Array:
+        """``(dim, n, m)``. Those that are not valid stay at the last one that is."""
+        return self.center[:, None, None] + self.lengths * self.units[:, None]
+
+    @property
+    def lengths(self) -> Array:
+        return np.maximum.accumulate(self.radii[:, None] * self.valid)
+
+    @property
+    def anchors(self) -> Array:
+        """Each point itself or, beyond the mesh, that of its ray on the rim."""
+        return self.center[:, None, None] + np.minimum(self.radii, self.rim)[:, None] * self.units[:, None]
+
+    def nearest(self, points: Array) -> tuple[Array, Array]:
+        """The indices of the radius and the ray that are nearest to each of the points ``(dim, k)``."""
+        offsets = points - self.center[:, None]
+        gaps = abs(np.log(np.linalg.norm(offsets, axis=0) / self.radii[_INNER:, None]))
+        return _INNER + gaps.argmin(axis=0), (self.units.T @ offsets).argmax(axis=0)
+
+
+@cache
+def directions(dim: int) -> Array:
+    """Unit vectors ``(dim, m)`` all round."""
+    lattice = np.array(list(product(range(-_SIDE[dim], _SIDE[dim] + 1), repeat=dim))).T
+    lattice = np.tan(np.pi / 4 * lattice[:, abs(lattice).max(axis=0) == _SIDE[dim]] / _SIDE[dim])
+    return lattice / np.linalg.norm(lattice, axis=0)
+
+
+def far_features(problem: Problem, rays: Rays, tol: float) -> tuple[Array, Array]:
+    """The points ``(dim, k)`` and widths of narrow features beyond the mesh, the largest last."""
+    dim = problem.dim
+    corners = np.array([corner for corner in product((-3, -1, 1), repeat=dim) if set(corner) != {-1}]).T
+    sides = rays.rim / dim**0.5 * 3.0 ** np.arange(np.log(rays.lengths.max() / rays.rim) // np.log(3) + 1)
+    low, high = (
+        rays.center[:, None] + (ends[:, :, None] * sides).reshape(dim, -1) for ends in (corners, corners + 2)
+    )
+    found = [np.empty((dim + 2, 0))]
+    for function in problem.functions:
+        with suppress(InputError):
+            found.append(np.vstack(narrow_features(function, low, high, tol, **ranges_of(problem))[:3]))
+    rows = np.hstack(found)
+    rows = rows[:, np.linalg.norm(rows[:dim].T - rays.center, axis=1) > rays.rim]
+    rows = rows[:, np.argsort(rows[dim] * rows[dim + 1])]
+    return rows[:dim], rows[dim]

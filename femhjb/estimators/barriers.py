@@ -1,0 +1,51 @@
+"""The mass that may be in a well which looks empty.
+
+The logarithm of a well's weight is the integral of g = ∇u along a path to it from the lowest well. Behind a
+high barrier that is a small difference of two large climbs. With β_k the temperature at degree k, its error
+is at most about
+
+    U = ∫ |g| · |ln β_k − ln β_{k−1}| dl.
+
+Nothing cancels in U, so it is not small by chance. While U > 1, the weight is not known to within a factor,
+and all of  weight · exp(U)  is in doubt. A well can be left out only when that is negligible.
+"""
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse.csgraph import dijkstra
+
+from femhjb.diffusion.dynamics import Dynamics
+from femhjb.support.arrays import Array
+
+__all__ = ["doubtful_mass"]
+
+_SAFETY = 2.0  # a path through the centroids only samples the cells that it crosses
+
+
+def doubtful_mass(dynamics: Dynamics, changes: Array, cells: Array, weights: Array, known: Array) -> Array:
+    """Each cell's part in that mass, from samples of the ``changes`` of ln β or of the drift.
+
+    The wells lie in the ``cells``, the lowest first. Their logarithmic ``weights`` have ``known`` errors too.
+    """
+    geometry, mean = dynamics.space.geometry, dynamics.space.rule.weights
+    parts = np.zeros(geometry.cells)
+    if cells.size < 2:
+        return parts
+    # In a cell that holds a narrow valley, the path keeps to where the slope is least.
+    slopes = 1 / (mean @ (1 / (np.linalg.norm(dynamics.slope, axis=0) + 1e-100)))
+    first, second = geometry.mesh.f2t[:, geometry.mesh.f2t[1] >= 0]
+    lengths = np.linalg.norm(geometry.centroids[:, first] - geometry.centroids[:, second], axis=0)
+    graph = sparse.csr_array(((slopes[first] + slopes[second]) * lengths, (first, second)), (parts.size,) * 2)
+    _, previous = dijkstra(graph, False, cells[0], return_predecessors=True)
+    steps = np.linalg.norm(geometry.centroids - geometry.centroids[:, previous.clip(0)], axis=0) * (
+        previous >= 0
+    )
+    errors = _SAFETY * steps * slopes * (mean @ np.minimum(abs(changes), 1))
+    for cell, weight, error in zip(cells[1:], weights[1:], known[1:], strict=True):
+        path = [cell]
+        while previous[path[-1]] >= 0:
+            path.append(previous[path[-1]])
+        if (doubt := max(errors[path].sum(), error)) > 1:
+            mass = np.exp(min(weight + doubt, 0)) * min(doubt - 1, 1)
+            parts[path] += mass * (errors[path] + 1e-100) / (errors[path] + 1e-100).sum()
+    return parts
