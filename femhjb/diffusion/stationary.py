@@ -80,22 +80,21 @@ class Potential:
         departures[cells] = np.minimum((gaps * weights).sum(axis=0) / weights.sum(axis=0), 1)
         return departures
 
-    def influence(self, goal: Array, errors: Array) -> tuple[Array, Array]:
+    def influence(self, goal: Array, rises: Array) -> tuple[Array, Array]:
         """What each cell adds to the error of Σ goal·u, for a ``goal`` (q, cells) that adds up to zero.
 
-        The first part comes from ``errors`` in u's local values, as they are carried on to the cells
-        beyond. The second comes from the low order of edge fluxes, in the cells that use them.
+        The first part comes from errors ``(..., e, cells)`` in the ``rises`` along the edges between nodes.
+        The second comes from the low order of edge fluxes, in the cells that use them.
         """
         part, cells = self._balance.dynamics, self.support.cells
         leverages = self._balance.leverages(
             part.space.add_up(cell_loads(part.space, Operator(goal[:, cells])))
         )
-        first, second = lattice(part.space.element).ends
-        local, errors = self.values[self.dynamics.space.dofs[:, cells]], errors[:, cells]
+        first, second = self.values[self.dynamics.space.dofs[:, cells]][lattice(part.space.element).ends]
         carried, coarse = np.zeros((2, goal.shape[1]))
-        changes = leverages * (errors[second] - errors[first])
-        carried[cells] = abs(changes.sum(axis=0)) + 0.1 * abs(changes).sum(axis=0)
-        currents = np.minimum(abs(part.rises - (local[second] - local[first])), 1)
+        changes = leverages * rises[..., cells]
+        carried[cells] = (abs(changes.sum(axis=1)) + 0.1 * abs(changes).sum(axis=1)).sum(axis=0)
+        currents = np.minimum(abs(part.rises - (second - first)), 1)
         coarse[cells] = ~self._resolved * (abs(leverages) * currents).sum(axis=0)
         return carried, coarse
 
@@ -211,6 +210,11 @@ def _settle(
         ).sum()
         level = values[balance.wells.passes].max(initial=values.min()) + rarity
         unfinished = (values[abs(step) > 0.7 * LARGEST_GAIN] < level).any()
+        if not rough and rarity <= -math.log(min(tolerance, 1e-11)) + 1:
+            # Only the mass is wanted, so u need not settle where it no longer moves the wells.
+            floors = balance.wells.floors
+            weights = np.exp(values[floors].min() - values[floors])
+            unfinished &= weights @ abs(step[floors] - step[floors][weights.argmax()]) > tolerance
         if not unfinished and (tolerance > _EDGES_SUFFICE if rough else left < tolerance):
             return values, resolved, balance
         rough = rough and unfinished

@@ -4,7 +4,7 @@ The logarithm of a well's weight is the integral of g = ∇u along a path to it 
 high barrier that is a small difference of two large climbs. With β_k the temperature at degree k, its error
 is at most about
 
-    U = ∫ |g| · |ln β_k − ln β_{k−1}| dl.
+    U = ∫ |ln β_k − ln β_{k−1}| · |g·dl|.
 
 Nothing cancels in U, so it is not small by chance. While U > 1, the weight is not known to within a factor,
 and all of  weight · exp(U)  is in doubt. A well can be left out only when that is negligible.
@@ -19,6 +19,7 @@ from femhjb.support.arrays import Array
 
 __all__ = ["doubtful_mass"]
 
+_DIRECT = 0.1  # the price of a step along a level line, so that a path follows the drift
 _SAFETY = 2.0  # a path through the centroids only samples the cells that it crosses
 
 
@@ -31,16 +32,23 @@ def doubtful_mass(dynamics: Dynamics, changes: Array, cells: Array, weights: Arr
     parts = np.zeros(geometry.cells)
     if cells.size < 2:
         return parts
-    # In a cell that holds a narrow valley, the path keeps to where the slope is least.
-    slopes = 1 / (mean @ (1 / (np.linalg.norm(dynamics.slope, axis=0) + 1e-100)))
-    first, second = geometry.mesh.f2t[:, geometry.mesh.f2t[1] >= 0]
-    lengths = np.linalg.norm(geometry.centroids[:, first] - geometry.centroids[:, second], axis=0)
-    graph = sparse.csr_array(((slopes[first] + slopes[second]) * lengths, (first, second)), (parts.size,) * 2)
+    slopes, (first, second) = mean @ dynamics.slope, geometry.mesh.f2t[:, geometry.mesh.f2t[1] >= 0]
+
+    def climbs(tails: Array, heads: Array) -> Array:
+        steps, slope = (
+            geometry.centroids[:, heads] - geometry.centroids[:, tails],
+            slopes[:, heads] + slopes[:, tails],
+        )
+        return (
+            abs((slope * steps).sum(axis=0)) + _DIRECT * np.linalg.norm([slope, steps], axis=1).prod(axis=0)
+        ) / 2
+
+    graph = sparse.csr_array((climbs(first, second), (first, second)), (parts.size,) * 2)
     _, previous = dijkstra(graph, False, cells[0], return_predecessors=True)
-    steps = np.linalg.norm(geometry.centroids - geometry.centroids[:, previous.clip(0)], axis=0) * (
-        previous >= 0
+    every = np.arange(parts.size)
+    errors = (
+        _SAFETY * climbs(np.where(previous < 0, every, previous), every) * (mean @ np.minimum(changes, 1))
     )
-    errors = _SAFETY * steps * slopes * (mean @ np.minimum(abs(changes), 1))
     for cell, weight, error in zip(cells[1:], weights[1:], known[1:], strict=True):
         path = [cell]
         while previous[path[-1]] >= 0:

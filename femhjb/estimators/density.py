@@ -17,13 +17,15 @@ import numpy as np
 from femhjb import tuning
 from femhjb.adaptive.estimate import ErrorEstimate
 from femhjb.adaptive.pair import DegreePair, NodalField
+from femhjb.diffusion.dynamics import Dynamics
 from femhjb.diffusion.laws import StationaryLaw
 from femhjb.diffusion.stationary import Potential, lift, masses_of
 from femhjb.estimators.barriers import doubtful_mass
 from femhjb.estimators.far_mass import reach_of_mass
-from femhjb.estimators.potential import as_start, potential_of, spurious_cells
+from femhjb.estimators.potential import as_start, potential_of
 from femhjb.estimators.truncation import CLEARANCE
 from femhjb.estimators.value import COMMON, safety
+from femhjb.fem.lattice import lattice
 from femhjb.fem.space import Space
 from femhjb.hjb.relaxation import mean_diagonal
 from femhjb.support.arrays import Array
@@ -95,16 +97,18 @@ def _compare(pair: DegreePair, low: Potential, high: Potential, emphasis: Array)
     )
     goal = (signs + masses * (np.sign(shifts) - means / (weights + 1e-300))[basins]) / 2
     goal -= goal.sum() * high.masses
-    carried, low_order = high.influence(goal, change)
-    if space.dim == 1 and not pair.problem.exploration:
-        carried += high.influence(goal, _misplaced_switches(pair))[0]
+    # An error is made where the coefficients differ or u is rough. Elsewhere it is only carried along.
+    rough = [change - space.element.projection(pair.low.space.degree - 1) @ change]
+    rough += [_misplaced_switches(pair)] if space.dim == 1 and not pair.problem.exploration else []
+    first, second = np.moveaxis(np.array(rough)[:, lattice(space.element).ends], 1, 0)
+    other = Dynamics(space, drift, diffusion, high.dynamics.far_field)
+    carried, low_order = high.influence(goal, np.r_[[other.rises - high.dynamics.rises], second - first])
 
     # Both degrees use edge fluxes in the same steep cells, and cut off a dip between the nodes alike.
     common = tuning.LOW_ORDER_FLUX * low_order + tuning.LOW_ORDER_CELL * masses.sum(axis=0) * high.departures
     common += (emphasis * (masses_of(high.dynamics, high.values, slack=2) - high.masses).clip(0)).sum(axis=0)
 
-    real = ~spurious_cells(pair.high)[space.node_cells[wells.floors]]
-    floors, exact = wells.floors[real | (np.arange(real.size) == 0)], pair.high.control.response.drift
+    floors, exact = _floors(pair, high), pair.high.control.response.drift
     turning = np.linalg.norm(drift - exact, axis=0) / (np.linalg.norm(exact, axis=0) + 1e-100)
     common += doubtful_mass(
         high.dynamics,
@@ -117,6 +121,16 @@ def _compare(pair: DegreePair, low: Potential, high: Potential, emphasis: Array)
     indicators = (masses * np.minimum(abs(own), 1)).sum(axis=0) / 2 + carried + common
     distance = max(error_shown_by(difference), tuning.BY_CHANCE * float(np.linalg.norm(carried)))
     return safety(pair) * float(distance + common.sum()), indicators
+
+
+def _floors(pair: DegreePair, potential: Potential) -> Array:
+    """The lowest node at each well, the lowest first. Where a landscape's wells are known, they are used."""
+    space, survey, floors = pair.high.space, pair.domain.survey, potential.wells.floors
+    if survey is None:
+        return floors
+    nodes = space.dofs[:, (cells := space.geometry.locate(survey.wells))[cells >= 0]]
+    floors = nodes[potential.values[nodes].argmin(axis=0), np.arange(nodes.shape[1])]
+    return floors[np.argsort(potential.values[floors])]
 
 
 def _misplaced_switches(pair: DegreePair) -> Array:
