@@ -50,9 +50,6 @@ class Hamiltonian(Protocol):
     def policy(self, gradient: Array, curvature: Array) -> Policy:
         """The optimal law of the control at every point."""
 
-    def under(self, control: Array) -> Response:
-        """The running cost, drift and diffusion under a given control of shape ``(controls, n)``."""
-
 
 class Problem(Protocol):
     """A controlled diffusion with its objective. It holds mathematics only, and never changes."""
