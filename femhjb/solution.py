@@ -34,6 +34,7 @@ from femhjb.plotting.plot import plot_solution
 from femhjb.plotting.summary import as_html, as_text
 from femhjb.problems.base import temperature_range
 from femhjb.problems.policies import Policy
+from femhjb.problems.samples import Samples
 from femhjb.result import Result
 from femhjb.saving import save
 from femhjb.support.arrays import Array
@@ -326,7 +327,7 @@ class Solution:
         if isinstance(start, str) or callable(start) or hasattr(start, "free_symbols"):
             function = as_function(start, name="start", dim=dim, parameters=self.problem.parameters)
             law = FunctionLaw(self._pair.geometry, function)
-            return self._density(law, 0.0, tol, law.peaks(tol))
+            return self._density(law, 0.0, tol, law.peaks(tol), samples=Samples.of((function,), law.geometry))
         point = self._locate(start)[0]
         if point.shape[1] != 1:
             raise InputError(
@@ -335,7 +336,13 @@ class Solution:
         return point
 
     def _density(
-        self, law: Law, error: float, tol: float, peaks: Peaks | None = None, refined: Any = None
+        self,
+        law: Law,
+        error: float,
+        tol: float,
+        peaks: Peaks | None = None,
+        refined: Any = None,
+        samples: Samples | None = None,
     ) -> Density:
         return Density(
             law,
@@ -348,7 +355,7 @@ class Solution:
             parameters=self.problem.parameters,
             survey=self._pair.domain.survey,
             refined=refined,
-            samples=self._result.samples,
+            samples=samples or self._result.samples,
             peaks=peaks,
         )
 

@@ -1,20 +1,21 @@
 """The value function to a tolerance: a coarse solve finds the region, and the loop refines in it."""
 
 import logging
+import math
 import time
 from dataclasses import replace
 from functools import partial
 
 from femhjb import tuning
 from femhjb.adaptive.discrete import solve_stationary
-from femhjb.adaptive.loop import Outcome, Round, Unsolved, refine_until
+from femhjb.adaptive.loop import UNCONFINED, Outcome, Round, Unsolved, refine_until
 from femhjb.adaptive.norm import ErrorNorm
 from femhjb.adaptive.options import Options, unknowns_on
 from femhjb.adaptive.pair import DegreePair, WarmStart, degrees
 from femhjb.domain.base import Domain
 from femhjb.domain.bounded import Bounded
 from femhjb.estimators.region import needed_region
-from femhjb.estimators.truncation import CLEARANCE
+from femhjb.estimators.truncation import CLEARANCE, reach_of_payments
 from femhjb.estimators.value import estimate_value, high_order_part
 from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.newton import NewtonError
@@ -29,6 +30,25 @@ def solve_value_function(
     problem: Problem, domain: Domain, degree: int, tol: float, options: Options
 ) -> Outcome[None]:
     """On the whole space and with no horizon, the region widens until it holds the stationary mass."""
+    infinite = Outcome[None](None, (), f"The value function was not found: {UNCONFINED}.")
+    if options.enforced and math.isinf(reach_of_payments(problem, domain, suspect=False)):
+        return infinite
+    outcome = _solve_and_widen(problem, domain, degree, tol, options)
+    best = outcome.best and outcome.best[1]
+    if not outcome.failure or (best and max(best.error, best.truncation, best.reach / CLEARANCE) <= 1):
+        return outcome
+    if math.isinf(reach := reach_of_payments(problem, domain, suspect=True)):
+        return infinite
+    if reach > 1 and options.adapt:  # a far field on the flank of a large payment may have no solution
+        logging.getLogger("femhjb").info("Starting again in a region that holds the payments.")
+        wider = _solve_and_widen(problem, domain.widened(CLEARANCE * reach), degree, tol, options)
+        return outcome if wider.failure else wider
+    return outcome
+
+
+def _solve_and_widen(
+    problem: Problem, domain: Domain, degree: int, tol: float, options: Options
+) -> Outcome[None]:
     started = time.perf_counter()
     widens = options.adapt and problem.horizon is None and domain.radius is not None
     start = None
@@ -49,7 +69,7 @@ def solve_value_function(
         if outcome.failure or not widens or outcome.best is None:
             return outcome
         pair, estimate = outcome.best
-        domain, potential = needed_region(pair.low, pair.potential, tol, 0.8)
+        domain, potential = needed_region(pair.low, pair.potential, tol, 0.8, final=True)
         pair = replace(pair, potential=potential)
         if domain is pair.domain:
             return outcome._replace(best=(pair, estimate))

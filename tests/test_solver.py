@@ -311,3 +311,14 @@ def test_newton_settles_on_every_mesh_under_a_small_discount(discount):
         "2*(x**2-1)**2 + 0.05*x + y**2", discount=discount, temperature_range=(0.05, 1)
     )
     assert all(math.isfinite(step.error) for step in femhjb.solve(problem, tol=1e-6, radius=1.3).history)
+
+
+def test_ordinary_mistakes_are_named():
+    problem = femhjb.TemperatureControl("x**2")
+    with pytest.raises(femhjb.InputError, match="takes a problem"):
+        femhjb.solve(femhjb.TemperatureControl)
+    with pytest.raises(femhjb.InputError, match="radius must lie"):
+        femhjb.solve(problem, radius=1e300)
+    with pytest.raises(femhjb.ConvergenceError, match="was not found") as caught:
+        femhjb.solve(problem, adapt=False, max_unknowns=5)
+    assert "tol=inf" not in str(caught.value)

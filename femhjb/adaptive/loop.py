@@ -17,14 +17,14 @@ from femhjb.support.errors import ConvergenceError
 from femhjb.support.progress import status_line
 from femhjb.support.threads import own_threads
 
-__all__ = ["Outcome", "Round", "Unsolved", "refine_until"]
+__all__ = ["UNCONFINED", "Outcome", "Round", "Unsolved", "refine_until"]
 
 _MOST_ROUNDS = 80
 _PATIENCE = 10  # rounds in which the error has to fall
 _FRESH_MESHES = 3  # rounds in which the next mesh need not be a refinement of the last
 _FARTHEST = 1e8  # how many times as far as the first a mesh may have to reach
 _MORE = "Raise max_unknowns, as far as memory allows, or loosen tol"
-_UNCONFINED = (
+UNCONFINED = (
     "it depends on the process far beyond the mesh, where the drift holds it too weakly for what is paid "
     "there, so it may be infinite. Add a confining term or give a mesh"
 )
@@ -104,7 +104,7 @@ def refine_until(
                 best = pair.without_matrices(), estimate
             errors = [round_.error for round_ in history[since:]]
             if cut_short and (reach > farthest or math.isinf(estimate.truncation + estimate.reach)):
-                best, cause = None, _UNCONFINED
+                best, cause = None, UNCONFINED
             elif not options.adapt:
                 cause = "adapt=False keeps the mesh as it is. Give a finer one, or a higher degree"
             elif len(history) == _MOST_ROUNDS or _stalled(errors):

@@ -91,10 +91,9 @@ class ErrorNorm:
         usual = np.array([cost(share * problem.horizon) for share in (0.1, 0.47, 0.8)])
         running = (usual.min(axis=1).max() + 0.1 * np.ptp(usual)) / (problem.discount + 1 / problem.horizon)
         sizes = [running, np.ptp(problem.terminal(points, t=problem.horizon))]
-        inside = self.inside[self.space.dofs].any(axis=0)
         exits = self.space.nodes[:, self.space.nodes_on(self.domain.boundary(self.space.geometry).exits)]
         for time, length in self.events.samples():
-            change = abs(cost(time) - np.median(usual, axis=0))[inside].max()
+            change = abs(cost(time) - np.median(usual, axis=0)).max()
             paid = problem.exit_value(exits, t=time) if problem.exit_value else np.zeros(0)
             sizes += [change / (problem.discount + 1 / length), np.ptp(np.r_[0, paid])]
         return 0.1 * float(max(sizes))

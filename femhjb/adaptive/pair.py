@@ -65,6 +65,8 @@ class WarmStart:
         viscosity = np.zeros(len(parents)) if solved.viscosity is None else 2 * solved.viscosity[parents]
         # A cell that was refined is tried without its viscosity.
         viscosity *= space.geometry.volumes > 0.7 * solved.space.geometry.volumes[parents]
+        if value.problem.landscape is None and np.ptp(mesh.p) > 1.01 * np.ptp(solved.space.mesh.p):
+            potential = None  # it would hide the wells in the new cells
         return cls(value, viscosity, potential and NodalField(space, lift(*potential, space, hosts)))
 
 

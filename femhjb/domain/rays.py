@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from femhjb.domain.fitting import ranges_of, typical_values
-from femhjb.functions.features import narrow_features
+from femhjb.functions.features import Features, narrow_features
+from femhjb.functions.function import Function
 from femhjb.problems.base import Problem
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
@@ -33,7 +34,15 @@ class Rays(NamedTuple):
     """Whether the problem is defined at each point, ``(n, m)``, and at all before it."""
 
     @classmethod
-    def of(cls, problem: Problem, center: Array, radius: float, rim: float, units: Array) -> "Rays":
+    def of(
+        cls,
+        problem: Problem,
+        center: Array,
+        radius: float,
+        rim: float,
+        units: Array,
+        largest: float = _LARGEST,
+    ) -> "Rays":
         radii = np.r_[np.geomspace(min(radius, rim) / 4, rim, _INNER), rim * _OUTER]
         points = center[:, None, None] + radii[:, None] * units[:, None]
         others = typical_values(ranges_of(problem))
@@ -42,7 +51,7 @@ class Rays(NamedTuple):
             for end in (len(radii), *range(len(radii) * 3 // 4, 0, -_INNER // 2)):
                 with suppress(InputError), np.errstate(all="ignore"):  # a callable may refuse far points
                     sizes = abs(function(points[:, :end], **others))
-                    valid[:end] &= sizes <= _LARGEST * (1 + sizes[:_INNER].max())
+                    valid[:end] &= sizes <= largest * (1 + sizes[:_INNER].max())
                     break
             valid[end:] = False
         valid[:_INNER] = True
@@ -77,19 +86,31 @@ def directions(dim: int) -> Array:
     return lattice / np.linalg.norm(lattice, axis=0)
 
 
-def far_features(problem: Problem, rays: Rays, tol: float) -> tuple[Array, Array]:
-    """The points ``(dim, k)`` and widths of narrow features beyond the mesh, the largest last."""
+def far_features(problem: Problem, rays: Rays, tol: float) -> Array:
+    """The points ``(dim, k)`` of narrow features beyond the mesh, the highest last."""
     dim = problem.dim
     corners = np.array([corner for corner in product((-3, -1, 1), repeat=dim) if set(corner) != {-1}]).T
     sides = rays.rim / dim**0.5 * 3.0 ** np.arange(np.log(rays.lengths.max() / rays.rim) // np.log(3) + 1)
     low, high = (
         rays.center[:, None] + (ends[:, :, None] * sides).reshape(dim, -1) for ends in (corners, corners + 2)
     )
-    found = [np.empty((dim + 2, 0))]
+    found = [np.empty((dim + 1, 0))]
     for function in problem.functions:
-        with suppress(InputError):
-            found.append(np.vstack(narrow_features(function, low, high, tol, **ranges_of(problem))[:3]))
+        with suppress(InputError), np.errstate(all="ignore"):
+            if (features := narrow_features(function, low, high, tol, **ranges_of(problem))).widths.size:
+                found.append(_peaks(function, features))
     rows = np.hstack(found)
-    rows = rows[:, np.linalg.norm(rows[:dim].T - rays.center, axis=1) > rays.rim]
-    rows = rows[:, np.argsort(rows[dim] * rows[dim + 1])]
-    return rows[:dim], rows[dim]
+    rows = rows[:, np.linalg.norm(rows[:dim] - rays.center[:, None], axis=0) > rays.rim]
+    return rows[:dim, np.argsort(rows[-1])]
+
+
+def _peaks(function: Function, features: Features) -> Array:
+    """Rows of the coordinates and the height: points that were found on a flank climb it, axis by axis."""
+    points, widths, _, others = features
+    strides, columns = np.linspace(-6, 6, 25)[:, None] * widths, np.arange(widths.size)
+    for axis in np.eye(len(points)):
+        line = points[:, None] + axis[:, None, None] * strides
+        values = function(line, **others)
+        heights = np.nan_to_num(abs(values - (values[0] + values[-1]) / 2))
+        points = line[:, heights.argmax(axis=0), columns]
+    return np.vstack([points, heights.max(axis=0)])

@@ -42,7 +42,7 @@ def estimate_density(
     """With a ``focus``, which marks the quadrature points of a rare set, errors are relative to its mass."""
     far, reach, accuracy = pair.far_cells, pair.domain.reach(pair.geometry), min(tol, 1e-3)
     low = potential_of(pair.low, pair.potential, 0.3 * accuracy, prune=focus is None)
-    needed = max(reach_of_mass(pair.low, low, COMMON * tol), CLEARANCE * bool(focus)) if adapt else 0
+    needed = max(reach_of_mass(pair.low, low, COMMON * tol, True), CLEARANCE * bool(focus)) if adapt else 0
     if adapt and (low.masses[:, far].sum() > max(0.02, tol) or needed > 4 * reach):
         if reach > _FARTHEST and math.isinf(needed or math.inf):
             raise InputError(

@@ -10,6 +10,7 @@ policy iteration for a Markov chain on rays, whose steps along a ray are exact f
 """
 
 import logging
+from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -26,6 +27,7 @@ from femhjb.support.errors import InputError
 __all__ = ["Trend", "exterior_error", "radial_coefficients"]
 
 _MOST_ITERATIONS = 100  # a change of policy may travel only one point in each
+_SETTLED = 0.03  # the relative gain at which the iteration ends
 
 
 class Trend(NamedTuple):
@@ -67,32 +69,27 @@ def radial_coefficients(response: Response, units: Array, radii: Array) -> tuple
 
 
 def exterior_error(
-    timeline: Timeline, rays: Rays, radius: float, features: Array, steps: int, accuracy: float
+    timeline: Timeline, rays: Rays, radius: float, features: Array, times: Array, accuracy: float
 ) -> tuple[float, Array]:
     """The largest |w| within a ``radius`` at any time, and the part of it that arises at each radius.
 
-    Each of the narrow ``features`` (dim, k) takes the place of the nearest point. A horizon is crossed in
-    at least that many ``steps``.
+    Each of the narrow ``features`` (dim, k) takes the place of the nearest point. Steps go back through
+    the ``times``, which are inf and 0 if there is no horizon.
     """
     problem, points = timeline.snapshots[0].problem, rays.points
     points[:, *rays.nearest(features)] = features
     points, anchors = points.reshape(problem.dim, -1), rays.anchors.reshape(problem.dim, -1)
     chain, final = _Chain(rays), np.zeros(points.shape[1])
-    times = np.array([np.inf, 0])
     try:
         if problem.terminal is not None and problem.horizon is not None:
             paid = problem.sign * problem.terminal(points, t=problem.horizon)
             final += chain.beyond * np.nan_to_num(
                 paid - Trend.of(timeline.snapshots[-1], points, anchors).value
             )
-            times = np.linspace(0, problem.horizon, steps + 1)
-            times = np.union1d(times, [] if problem.autonomous else timeline.times)[::-1]
         stages: list[_Stage] = []
         for late, early in pairwise(times):
-            trend, later = (
-                Trend.of(timeline.at(early), points, anchors),
-                stages[-1].error if stages else final,
-            )
+            trend = Trend.of(replace(timeline.at(early), time=early), points, anchors)
+            later = stages[-1].error if stages else final
             stages.append(chain.settle(trend, problem.discount, 1 / (late - early), later, accuracy))
     except InputError as reason:
         outermost = rays.valid.any(axis=1).sum()
@@ -101,15 +98,15 @@ def exterior_error(
         logging.getLogger("femhjb").info("Looking less far beyond the mesh. %s", reason)
         nearer = rays.radii <= max(rays.radii[outermost * 2 // 3], rays.rim)
         shorter = rays._replace(valid=rays.valid & nearer[:, None])
-        return exterior_error(timeline, shorter, radius, features[:, :0], steps, accuracy)
+        return exterior_error(timeline, shorter, radius, features[:, :0], times, accuracy)
 
     held = chain.radii <= rays.radii[np.searchsorted(rays.radii, radius)]
     errors = abs(np.array([stage.error for stage in stages])) * held
     step, node = np.unravel_index(errors.argmax(), errors.shape)
     visits, parts = 1.0 * (np.arange(final.size) == node), np.zeros(final.size)
     for stage in stages[step::-1]:  # the adjoint equation
-        visits = stage.factors.solve(visits) * stage.durations
-        parts, visits = parts + abs(visits * stage.costs), visits * stage.inertia
+        visits = stage.factors.solve(visits)
+        parts, visits = parts + abs(visits * stage.costs), visits * stage.durations * stage.inertia
     return float(errors.max()), (parts + abs(visits * final)).reshape(rays.valid.shape).sum(axis=1)
 
 
@@ -138,45 +135,53 @@ class _Chain:
         self.outer = np.where(np.r_[rays.valid[1:].ravel(), [False] * width], numbers + width, numbers)
         sideways = np.argsort(-rays.units.T @ rays.units, axis=0)[1 : 3 ** (dim - 1)]
         self.beside = np.tile(sideways, count) + numbers // width * width
+        self.mutual = self.beside[:, self.beside] == numbers
+        self.neighbours = np.vstack([self.outer, self.inner, self.beside])
         self.chords = (self.units[:, self.beside] - self.units[:, None]) * self.radii
 
     @np.errstate(all="ignore")
     def settle(self, trend: Trend, discount: float, inertia: float, later: Array, accuracy: float) -> _Stage:
-        """w, given its values ``later`` by the time 1/``inertia``. Each policy bounds it from above."""
-        response = trend.hamiltonian.respond(trend.gradient, trend.curvature)
-        base = np.where(self.beyond, discount * trend.value - trend.rate, response.value)
-        best, error = np.full(later.size, np.inf), later
-        slope = bend = np.zeros(later.size)
-        terms = np.zeros((3 + len(self.beside), later.size))
-        shifts, ratios = self._halfway(*radial_coefficients(response, self.units, self.radii)[:2])
-        for _ in range(_MOST_ITERATIONS):
+        """w, given its values ``later`` by the time 1/``inertia``.
+
+        Each point tries the best control for the slope on either side, and takes it only if that lowers w.
+        """
+        first = trend.hamiltonian.respond(trend.gradient, trend.curvature)
+        base = np.where(self.beyond, discount * trend.value - trend.rate, first.value)
+        shifts, ratios = self._halfway(*radial_coefficients(first, self.units, self.radii)[:2])
+
+        def moves(response: Response, slope: Array | float, bend: Array | float) -> Array:
+            """Rows: the stay, its cost, and the chances to go on to each neighbour."""
             drift, along, across = radial_coefficients(response, self.units, self.radii)
             cost = response.value - base - drift * slope - along * bend
-            rounding = 1e-13 * (abs(drift * slope) + abs(along * bend))
-            found = np.vstack(
-                [
-                    np.where(abs(cost - terms[0]) < rounding, terms[0], cost),
-                    drift,
-                    along,
-                    self._sideways(response.drift, across),
-                ]
-            )
-            terms = np.where(np.isfinite(found).all(axis=0), found, terms)  # no policy where H diverges
-            factors, durations = self._factorise(
-                terms[1] + shifts, terms[2] * ratios, terms[3:], discount + inertia
-            )
-            error = factors.solve(durations * (terms[0] + inertia * later), "T")
-            settled = not (best - error > 0.03 * abs(error) + accuracy * (1 + abs(trend.value))).any()
-            best = np.fmin(best, error)
-            if settled:
+            cost += 1e-13 * (abs(drift * slope) + abs(along * bend))  # rounding must not pass for a gain
+            sideways = self._sideways(response.drift, across)
+            stay, *chances = self._steps(drift + shifts, along * ratios, sideways, discount + inertia)
+            return np.array([stay, stay * cost, *chances])
+
+        def updated(policy: Array, error: Array) -> Array:
+            return policy[0] * inertia * later + policy[1] + (policy[2:] * error[self.neighbours]).sum(axis=0)
+
+        policy, negligible = moves(first, 0, 0), accuracy * (1 + abs(trend.value))
+        policy = np.where(np.isfinite(policy).all(axis=0), policy, 0)  # no policy where H diverges
+        for _ in range(_MOST_ITERATIONS):
+            factors = self._factorise(policy[2:])
+            error = factors.solve(policy[0] * inertia * later + policy[1], "T")
+            stage, lowest = _Stage(error, factors, policy[0], policy[1], inertia), error
+            if (abs(error) < negligible).all():
                 break
             rise, fall = (error[self.outer] - error) / self.outward, (error - error[self.inner]) / self.inward
-            slope = (rise + fall) / 2
             bend = 2 * (rise - fall) / (self.outward + self.inward)
-            response = trend.hamiltonian.respond(
-                trend.gradient + slope * self.units, trend.curvature + self._curvature(trend, slope, bend)
-            )
-        return _Stage(best, factors, durations, terms[0], inertia)
+            for slope in rise, fall:
+                response = trend.hamiltonian.respond(
+                    trend.gradient + slope * self.units, trend.curvature + self._curvature(trend, slope, bend)
+                )
+                value = updated(tried := moves(response, slope, bend), error)
+                better = (value < lowest) & np.isfinite(value)
+                policy, lowest = np.where(better, tried, policy), np.where(better, value, lowest)
+            gain = abs(factors.solve(error - lowest, "T"))
+            if not (gain > _SETTLED * abs(error) + negligible).any():
+                break
+        return stage
 
     def _curvature(self, trend: Trend, slope: Array, bend: Array) -> Array:
         dim, outer = len(self.units), self.units[:, None] * self.units
@@ -198,22 +203,31 @@ class _Chain:
             along[ends] / along, nan=1, posinf=1
         ) ** 0.5
 
-    def _factorise(self, drift: Array, along: Array, sideways: Array, rate: float) -> tuple[SuperLU, Array]:
-        """On the steps out and in, w is a constant plus multiples of exp(μr), with Dμ² + bμ = rate.
+    def _steps(self, drift: Array, along: Array, sideways: Array, rate: float) -> list[Array]:
+        """The discounted stay at each point, and the discounted chances of the steps to its neighbours.
 
-        Its slope is continuous at the point between them.
+        On the steps out and in, w is a constant plus multiples of exp(μr), with Dμ² + bμ = rate. Its slope is
+        continuous at the point between them. A step sideways ends the stay, unless it only goes to and fro
+        across a valley, which must not undo the progress along it.
         """
-        leaving, lengths = rate + sideways.sum(axis=0), np.array([self.outward, self.inward])
+        onward = (sideways - (sideways[:, self.beside] * self.mutual).sum(axis=0)).clip(0)
+        leaving, lengths = rate + onward.sum(axis=0), np.array([self.outward, self.inward])
         total = np.hypot(drift, 2 * np.sqrt(along * leaving)) + abs(drift) + 1e-100
         easy, hard = 2 * leaving / total, total / (2 * along + 1e-100)
         ahead, behind = np.where(drift * [[1], [-1]] > 0, [easy, hard], [hard, easy])
-        weights = (ahead + behind) / -np.expm1(-(ahead + behind) * lengths)
-        diagonal = (behind + weights * np.exp(-(ahead + behind) * lengths)).sum(axis=0)
-        outer, inner = weights * np.exp(-ahead * lengths) / diagonal
-        stay = np.maximum(1 - outer - inner, 1e-14) / leaving
-        columns = np.vstack([np.arange(stay.size), self.outer, self.inner, self.beside])
-        entries = np.vstack([outer + inner + stay * leaving, -outer, -inner, -stay * sideways])
-        starts = len(columns) * np.arange(stay.size + 1)
+        out, back = np.expm1(-ahead * lengths), np.expm1(-behind * lengths)
+        weights = -1 / np.expm1(-(ahead + behind) * lengths)
+        outer, inner = weights * (ahead + behind) * np.exp(-ahead * lengths)
+        stay = (weights * (ahead * (1 + out) * back - behind * out)).sum(axis=0).clip(0) / leaving
+        total = (outer + inner + stay * (rate + sideways.sum(axis=0))) * (
+            1 + 1e-14
+        )  # no circle of quick steps lasts for ever
+        return [part / total for part in (stay, outer, inner, *stay * sideways)]
+
+    def _factorise(self, chances: Array) -> SuperLU:
+        columns = np.vstack([np.arange(self.radii.size), self.neighbours])
+        entries = np.vstack([np.ones(self.radii.size), -chances])
+        starts = len(columns) * np.arange(self.radii.size + 1)
         transposed = sparse.csc_array((entries.T.ravel(), columns.T.ravel(), starts))
         # Elimination in this order, with no pivoting, subtracts no large far values from each other.
-        return splu(transposed, permc_spec="NATURAL", diag_pivot_thresh=0, relax=1, panel_size=2), stay
+        return splu(transposed, permc_spec="NATURAL", diag_pivot_thresh=0, relax=1, panel_size=2)

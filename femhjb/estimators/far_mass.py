@@ -6,6 +6,9 @@ more dimensions it is used only for the mean over all directions, and towards ea
 """
 
 import math
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import logsumexp
@@ -15,77 +18,135 @@ from femhjb.diffusion.stationary import Potential
 from femhjb.domain.rays import Rays, directions, far_features
 from femhjb.estimators.exterior import Trend, radial_coefficients
 from femhjb.hjb.value import ValueFunction
+from femhjb.problems.base import Response
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
 
-__all__ = ["reach_of_mass"]
+__all__ = ["reach_of_mass", "reach_of_wells"]
 
 _NEWTON_STEPS = 40
-_MARGIN = 0.1  # the relative error of a climb, as the rays sample it
+_MARGIN = 0.1  # the relative error of a climb, where the straight way need not be the easiest
+_DOUBT = 0.02  # the error of a step, relative to the climb so far, above which it is halved
+_RAREST = -700  # the logarithm of the least mass that is a floating-point number
+_MOST_HALVINGS, _MOST_STEPS, _MOST_RAYS = 16, 256, 32
+
+
+class _Profile(NamedTuple):
+    """Steps between ``radii`` (n + 1, m) on the rays from ``anchors``, with ∫ b/D dr and D at their ends."""
+
+    anchors: Array
+    radii: Array
+    climbs: Array
+    noise: Array
 
 
 @np.errstate(all="ignore")
-def reach_of_mass(solved: DiscreteSolution, potential: Potential, share: float) -> float:
-    """How far a mesh has to reach to leave out less than a ``share`` of the mass.
+def reach_of_mass(solved: DiscreteSolution, potential: Potential, share: float, rare: bool = False) -> float:
+    """How far a mesh has to reach to leave out less than a ``share`` of the mass, and no ``rare`` well.
 
     It is 0 if this mesh does, and inf if no mesh would.
     """
-    domain, problem, space = solved.norm.domain, solved.norm.problem, solved.space
-    if domain.center is None or domain.radius is None or domain.survey is not None:
-        return 0.0
-    dim, value, rim = space.dim, solved.value, 0.999 * space.geometry.inradius(domain.center)
-    rays = Rays.of(problem, domain.center, domain.radius, rim, directions(dim))
-    features, widths = far_features(problem, rays, share)
-    try:
-        targets = np.hstack([features, _far_zeros(value, rays)] if dim > 1 else [features])
-        offsets, plain = targets - domain.center[:, None], rays.units.shape[1]
-        units = np.hstack([rays.units, offsets / np.linalg.norm(offsets, axis=0)])
-        rays = Rays.of(problem, domain.center, domain.radius, rim, units)
-        outside = rays.radii >= rim
-        radii, valid, points = rays.radii[outside, None], rays.valid[outside], rays.points[:, outside]
-        drift, noise = (part.reshape(valid.shape) for part in _radial(value, rays, points.reshape(dim, -1)))
-        pushes = np.nan_to_num(np.divide(*_radial(value, rays, features)))
-    except InputError:  # the problem is not defined out there, so only the mesh can tell
-        return 0.0
+    space, local = solved.space, potential.values[solved.space.dofs]
+    total = logsumexp(-space.sample(local).clip(0), b=space.weights / potential.dynamics.temperature)
+    dim, farthest = space.dim, 0.0
+    for anchors, radii, climbs, noise in _profiles(solved, share):
+        heights = space.interpolate(local, anchors, space.geometry.locate(anchors))
+        sphere = 2 * math.pi ** (dim / 2) / math.gamma(dim / 2) * radii[0] ** (dim - 1)
+        lengths = np.diff(radii, axis=0)
+        logs = np.log(sphere / directions(dim).shape[1] * lengths / noise) + climbs - heights - total
+        logs = np.nan_to_num(logs, nan=-np.inf, posinf=1e300, neginf=-np.inf)
+        heavy = np.logaddexp.accumulate(logs[::-1])[::-1] > math.log(share / len(heights))
+        wells = rare & _rises(climbs) & (logs > _RAREST)
+        farthest = max(farthest, _reach(solved, radii, heavy), 2 * _reach(solved, radii, wells, strict=False))
+    return farthest
 
-    anchors = points[:, 0]
-    heights = space.interpolate(potential.values[space.dofs], anchors, space.geometry.locate(anchors))
-    total = logsumexp(
-        -space.sample(potential.values[space.dofs]).clip(0), b=space.weights / potential.dynamics.temperature
-    )
-    if dim > 1:
-        drift[:, :plain], noise[:, :plain] = (
-            part[:, :plain].mean(axis=1)[:, None] for part in (drift, noise)
-        )
-    slopes = np.nan_to_num(drift / noise)
-    steps = np.diff(radii, axis=0) * (slopes[1:] + slopes[:-1]) / 2
-    # A narrow feature of the drift may hold a well as deep as its push is strong.
-    own, rows = plain + np.arange(widths.size), rays.nearest(features)[0] - (~outside).sum()
-    steps[rows - 1, own] += 4 * widths * abs(pushes - slopes[rows, own])
-    logs = np.cumsum(steps + _MARGIN * abs(steps) * (np.arange(len(heights)) >= plain), axis=0)
-    sphere = 2 * math.pi ** (dim / 2) / math.gamma(dim / 2) * rim ** (dim - 1) / plain
-    logs += np.log(sphere * np.diff(radii, axis=0) / noise[1:]) - heights - total
-    logs = np.where(valid[1:], np.nan_to_num(logs, nan=-np.inf, posinf=1e300), -np.inf)
-    heavy = np.logaddexp.accumulate(logs[::-1])[::-1] > math.log(share / len(heights))
-    if not heavy.any():
-        return 0.0
-    if heavy[valid[1:].sum(axis=0) - 1, np.arange(len(heights))].any():
+
+@np.errstate(all="ignore")
+def reach_of_wells(solved: DiscreteSolution, tol: float) -> float:
+    """How far a mesh has to reach to hold every well, however little mass it has."""
+    for _, radii, climbs, _ in _profiles(solved, tol, zeros_only=True):
+        return _reach(solved, radii, _rises(climbs), solved.space.dim == 1)
+    return 0.0
+
+
+def _rises(climbs: Array) -> Array:
+    return climbs > np.minimum.accumulate(climbs) + 0.1
+
+
+def _reach(solved: DiscreteSolution, radii: Array, needed: Array, strict: bool = True) -> float:
+    """Past the ``needed`` steps. A ray that is needed to its end gives inf if ``strict``, and else 0."""
+    needed = needed & (np.diff(radii, axis=0) > 0)
+    endless = (needed & (radii[1:] == radii[-1])).any(axis=0)
+    if strict and endless.any():
         return math.inf
-    return float(radii[heavy.any(axis=1).sum() + 1, 0] / domain.radius)
+    return (
+        1.1 * float((radii[1:] * needed * ~endless).max()) / solved.norm.domain.length(solved.space.geometry)
+    )
 
 
-def _drift(value: ValueFunction, rays: Rays, points: Array) -> tuple[Array, Array, Trend]:
-    """The directions and the distances of points beyond the mesh, and the trend of v there."""
-    offsets = points - rays.center[:, None]
-    radii = np.linalg.norm(offsets, axis=0)
-    return offsets / radii, radii, Trend.of(value, points, rays.center[:, None] + rays.rim * offsets / radii)
+def _profiles(solved: DiscreteSolution, tol: float, zeros_only: bool = False) -> Iterator[_Profile]:
+    domain, problem, value, dim = solved.norm.domain, solved.norm.problem, solved.value, solved.space.dim
+    if domain.center is None or domain.radius is None or domain.survey is not None:
+        return
+    center, rim = domain.center[:, None], 0.999 * solved.space.geometry.inradius(domain.center)
+    rays = Rays.of(problem, domain.center, domain.radius, rim, directions(dim))
+    features, outside = far_features(problem, rays, tol)[:, -_MOST_STEPS:], rays.radii >= rim
+    with suppress(InputError):  # if the problem is not defined out there, only the mesh can tell
+        if dim > 1:
+            if not zeros_only:
+                radii = rays.lengths[outside]
+                drift, noise = (
+                    part.mean(axis=1, keepdims=True) + 0 * radii for part in _radial(value, rays, radii)
+                )
+                climbs = np.cumsum(_trapezoids(radii, drift, noise), axis=0)
+                yield _Profile(center + rim * rays.units, radii, climbs, noise[1:])
+            chosen = features[:, :0] if zeros_only else features[:, -_MOST_RAYS:]
+            if not (features := np.hstack([chosen, _far_zeros(value, rays)])).size:
+                return
+            units = (features - center) / np.linalg.norm(features - center, axis=0)
+            rays = Rays.of(problem, domain.center, domain.radius, rim, units)
+        stops = ((features - center).T @ rays.units).clip(rim, rays.lengths[-1])
+        yield _climb(value, rays, np.sort(np.vstack([rays.lengths[outside], stops]), axis=0))
 
 
-def _radial(value: ValueFunction, rays: Rays, points: Array) -> tuple[Array, Array]:
-    if not points.size:
-        return np.empty(0), np.empty(0)
-    units, radii, trend = _drift(value, rays, points)
-    return radial_coefficients(trend.hamiltonian.respond(trend.gradient, trend.curvature), units, radii)[:2]
+def _climb(value: ValueFunction, rays: Rays, radii: Array) -> _Profile:
+    """An upper bound on ∫ b/D dr. Steps are halved while their middle is far from the mean of their ends."""
+    table = np.array([radii, *_radial(value, rays, radii), np.full(radii.shape, np.inf)])
+    for halving in range(_MOST_HALVINGS + 1):
+        radii, drift, noise, doubts = table  # the doubt at a point is that of the step after it
+        steps = _trapezoids(radii, drift, noise)
+        excess = doubts[:-1] / (0.1 + _DOUBT * abs(np.cumsum(steps, axis=0) - steps))
+        if halving == _MOST_HALVINGS or not (count := (excess > 1).sum(axis=0).max()):
+            break
+        worst = np.argsort(-excess, axis=0)[: min(count, _MOST_STEPS) if halving else None]
+        left, right = (np.take_along_axis(table, worst[None] + end, axis=1) for end in (0, 1))
+        middle = np.array([centre := (left[0] + right[0]) / 2, *_radial(value, rays, centre)])
+        bulge = middle[1] / middle[2] - (left[1] / left[2] + right[1] / right[2]) / 2
+        doubt = np.nan_to_num(abs(bulge) * (centre - left[0]), posinf=0)
+        np.put_along_axis(doubts, worst, doubt, axis=0)
+        table = np.hstack([table, [*middle, doubt]])
+        table = np.take_along_axis(table, np.lexsort((table[3], table[0]), axis=0)[None], axis=1)
+    steps += np.nan_to_num(doubts[:-1], posinf=0) + _MARGIN * abs(steps) * (len(rays.units) > 1)
+    return _Profile(rays.center[:, None] + rays.rim * rays.units, radii, np.cumsum(steps, axis=0), noise[1:])
+
+
+def _trapezoids(radii: Array, drift: Array, noise: Array) -> Array:
+    slopes = np.nan_to_num(drift / noise).clip(-1e100, 1e100)
+    return np.diff(radii, axis=0) * (slopes[1:] + slopes[:-1]) / 2
+
+
+def _response(value: ValueFunction, rays: Rays, offsets: Array) -> Response:
+    """The coefficients at ``offsets`` (dim, n) from the centre, under the trend of v beyond the mesh."""
+    center = rays.center[:, None]
+    trend = Trend.of(value, center + offsets, center + rays.rim * offsets / np.linalg.norm(offsets, axis=0))
+    return trend.hamiltonian.respond(trend.gradient, trend.curvature)
+
+
+def _radial(value: ValueFunction, rays: Rays, radii: Array) -> Array:
+    """The drift and the diffusion of the distance, at ``radii`` (n, m) on the m rays."""
+    units, flat = np.tile(rays.units, len(radii)), radii.ravel()
+    coefficients = radial_coefficients(_response(value, rays, units * flat), units, flat)
+    return np.reshape(coefficients[:2], (2, *radii.shape))
 
 
 def _far_zeros(value: ValueFunction, rays: Rays) -> Array:
@@ -100,10 +161,8 @@ def _far_zeros(value: ValueFunction, rays: Rays) -> Array:
             break
         radii = np.linalg.norm(points.T - rays.center, axis=1)
         nudged = points[:, None] + 1e-6 * radii * np.eye(dim, dim + 1, 1)[:, :, None]
-        trend = _drift(value, rays, nudged.reshape(dim, -1))[2]
-        drift = np.nan_to_num(trend.hamiltonian.respond(trend.gradient, trend.curvature).drift).reshape(
-            nudged.shape
-        )
+        offsets = nudged.reshape(dim, -1) - rays.center[:, None]
+        drift = np.nan_to_num(_response(value, rays, offsets).drift).reshape(nudged.shape)
         jacobians = ((drift[:, 1:] - drift[:, :1]) / (1e-6 * radii)).transpose(2, 0, 1)
         steps = (np.linalg.pinv(jacobians) @ drift[:, 0].T[:, :, None])[..., 0].T
         arrived = np.linalg.norm(steps, axis=0) < 1e-4 * radii

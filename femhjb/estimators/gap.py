@@ -17,6 +17,7 @@ from femhjb.estimators.backward import (
     potentials,
     require_confined,
 )
+from femhjb.estimators.far_mass import reach_of_wells
 from femhjb.estimators.value import undecided
 from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.newton import NewtonError
@@ -86,7 +87,7 @@ def estimate_gap(pair: DegreePair, tol: float) -> ErrorEstimate[float]:
     if far.size and error < 0.3:
         spill = overflow(high, wells, mode.values, scale, far) / tol
         cut_off = max(_truncation(high, pair, far, rate, tol), min(spill, 100))
-    reach, domain = 0.0, pair.domain
+    reach, domain = reach_of_wells(pair.low, tol), pair.domain
     if domain.survey and domain.center is not None:  # the slowest mode may live on a hot slope with no mass
         rise = temperature_range(pair.problem)[1] * -math.log(tol)
         reach = domain.survey.reach(domain.center, rise) / domain.length(pair.geometry)

@@ -18,11 +18,12 @@ __all__ = ["needed_region"]
 
 
 def needed_region(
-    solved: DiscreteSolution, start: NodalField | None, tol: float, share: float
+    solved: DiscreteSolution, start: NodalField | None, tol: float, share: float, final: bool = False
 ) -> tuple[Domain, NodalField | None]:
     """The domain, with a larger region if this one leaves out a pass or ``share * tol`` of the mass.
 
-    Also returns the potential that shows it, if it will serve as a start.
+    Also returns the potential that shows it, if it will serve as a start. Only a ``final`` solution is worth
+    the look beyond its mesh.
     """
     domain = solved.norm.domain
     if not solved.scheme.far_cells.size:
@@ -42,7 +43,7 @@ def needed_region(
     within = domain.distances(vertices[:, wells.floors]) <= held
     linking = (wells.groups & within).any(axis=1) & (~wells.groups & within).any(axis=1)
     held = domain.distances(vertices[:, wells.passes[linking]]).max(initial=held)
-    beyond = reach_of_mass(solved, potential, share * tol)
+    beyond = reach_of_mass(solved, potential, share * tol) if final else 0.0
     if math.isinf(beyond):
         return domain, None
     return domain.widened(max(held, beyond)), as_start(potential, solved)

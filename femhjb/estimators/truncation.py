@@ -6,17 +6,31 @@ something beyond the mesh of which that polynomial knows nothing; `exterior_erro
 """
 
 import math
+from contextlib import suppress
+from functools import partial
 
 import numpy as np
 
 from femhjb.adaptive.discrete import DiscreteSolution
+from femhjb.domain.base import Domain
 from femhjb.domain.rays import Rays, directions, far_features
 from femhjb.estimators.exterior import exterior_error
+from femhjb.fem.space import Space
+from femhjb.hjb.value import Timeline, ValueFunction
+from femhjb.mesh.generation import subdivided_ball
+from femhjb.mesh.geometry import Geometry
+from femhjb.problems.base import Problem
+from femhjb.problems.events import find_events
+from femhjb.support.arrays import Array
+from femhjb.support.errors import ConvergenceError
 
-__all__ = ["CLEARANCE", "truncation"]
+__all__ = ["CLEARANCE", "reach_of_payments", "truncation"]
 
 CLEARANCE = 1.3  # the least reach of a mesh, in radii of the region
 _TIME_STEPS = 3, 32  # implicit steps carry the process too far, so a few of them are enough to clear a mesh
+_MOST_EVENTS = 60  # beyond the mesh; more are a forcing, which any few times sample
+_RUNAWAY = 100  # how many times the payments of a ray's inner half its last one has to be
+_EXACT = 1e12  # the growth of a function up to which rounding leaves its dependence on the control
 
 
 def truncation(solved: DiscreteSolution, allowed: float, final: bool) -> tuple[float, float]:
@@ -32,16 +46,58 @@ def truncation(solved: DiscreteSolution, allowed: float, final: bool) -> tuple[f
     return error / allowed, CLEARANCE
 
 
+def reach_of_payments(problem: Problem, domain: Domain, suspect: bool) -> float:
+    """How far out the payments lie that make up v, or inf if they count the more the further they lie.
+
+    It needs no solution. It is 0 unless the problem is ``suspect``, or outgrows all powers.
+    """
+    if domain.center is None or domain.radius is None or domain.survey is not None:
+        return 0.0
+    of = partial(Rays.of, problem, domain.center, domain.radius, domain.radius, directions(problem.dim))
+    rays = of(_EXACT) if suspect else of()
+    if rays.valid.all() and not suspect:
+        return 0.0
+    space = Space(Geometry(subdivided_ball(domain.center, 2 * domain.radius, 1)), 2)
+    zero = Timeline((ValueFunction(problem, space, np.zeros(space.size)),))
+    features = far_features(problem, rays, 1e-3) if suspect else np.empty((problem.dim, 0))
+    _, parts = exterior_error(zero, rays, domain.radius, features, _times(problem, _TIME_STEPS[1]), 1e-3)
+    peak = parts.argmax()
+    inner = parts[rays.radii**2 <= rays.radii[peak] * rays.rim].sum()
+    if peak + 1 in rays.valid.sum(axis=0) and parts[peak] > _RUNAWAY * inner:
+        return math.inf
+    return float(rays.radii[parts >= 0.1 * parts[peak]].max(initial=0) / domain.radius)
+
+
+def _times(problem: Problem, steps: int, events: Array | tuple[()] = ()) -> Array:
+    if problem.horizon is None:
+        return np.array([np.inf, 0])
+    return np.union1d(np.linspace(0, problem.horizon, steps + 1), events)[::-1]
+
+
+def _far_events(problem: Problem, space: Space, points: Array, tol: float) -> Array:
+    """Times that sample all that happens at the ``points``, however brief."""
+    if problem.horizon is None or problem.autonomous:
+        return np.empty(0)
+    spans = np.linspace(0, problem.horizon, _TIME_STEPS[1] + 1)
+    with suppress(ConvergenceError):  # too many to follow
+        events = find_events(problem, space, tol, points)
+        brief = np.hstack([events.jumps, events.pieces[:, np.argsort(np.diff(events.pieces, axis=0)[0])]])
+        return np.r_[spans, brief[:, :_MOST_EVENTS].ravel()]
+    return spans
+
+
 def _reach_of_data(solved: DiscreteSolution, allowed: float) -> float:
     """0 if the data beyond the mesh hardly matter, and inf if they matter the more the further they lie."""
     problem, ball, norm = solved.norm.problem, solved.norm.domain, solved.norm
     assert ball.center is not None and ball.radius is not None
     rim = 0.999 * solved.space.geometry.inradius(ball.center)
     rays = Rays.of(problem, ball.center, ball.radius, rim, directions(problem.dim))
-    features, _ = far_features(problem, rays, allowed / 10)
+    features = far_features(problem, rays, allowed / 10)
     scale = min(np.maximum(1, abs(v.values + v.offset))[norm.inside].min() for v in solved.timeline.snapshots)
+    events = _far_events(problem, solved.space, np.hstack([rays.points[:, rays.valid], features]), allowed)
     for steps in _TIME_STEPS[: 1 if problem.horizon is None else None]:
-        error, parts = exterior_error(solved.timeline, rays, ball.radius, features, steps, allowed / 10)
+        times = _times(problem, steps, events)
+        error, parts = exterior_error(solved.timeline, rays, ball.radius, features, times, allowed / 10)
         if error <= allowed * scale:
             return 0.0
     parts = np.nan_to_num(parts, nan=np.inf) * (rays.radii > rim)

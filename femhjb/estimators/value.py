@@ -22,6 +22,7 @@ from femhjb.support.arrays import Array
 __all__ = ["COMMON", "estimate_value", "high_order_part", "local_errors", "safety", "undecided"]
 
 COMMON = 0.03  # of the tolerance: for what both degrees share, the far field and the iterations
+_PREMATURE = 30  # the ratio of the far field's effect to the error, from which a mesh only grows
 
 
 def estimate_value(pair: DegreePair, tol: float) -> ErrorEstimate[None]:
@@ -35,7 +36,9 @@ def estimate_value(pair: DegreePair, tol: float) -> ErrorEstimate[None]:
     indicators = np.maximum(indicators, hidden / (hidden.max() or 1) * hidden.sum())
     if (unvisited := _attractive_errors(pair) * (tol / ROUGH)).max() > tol:
         error, indicators = max(error, unvisited.max()), np.maximum(indicators, unvisited)
-    cut_off, reach = truncation(pair.low, max(0.3 * tol, 0.003 * error), error <= tol)
+    cut_off, reach = truncation(pair.low, allowed := max(0.3 * tol, 0.003 * error), error <= tol)
+    if cut_off * allowed > max(1, _PREMATURE * error):  # on a larger mesh, v will be another function
+        indicators *= 0
     return ErrorEstimate(None, error + COMMON * tol, indicators, False, cut_off, reach, symmetric=True)
 
 

@@ -71,15 +71,15 @@ class _Probes(NamedTuple):
         return _Probes(*(part[..., which] for part in self))
 
 
-def find_events(problem: Problem, space: Space, tol: float) -> Events:
-    """The events on a mesh. Features are left out that change an integral by far less than ``tol``."""
+def find_events(problem: Problem, space: Space, tol: float, far: Array | None = None) -> Events:
+    """The events on a mesh, or at ``far`` points. Features that matter far less than ``tol`` are left out."""
     horizon, found = problem.horizon or 0.0, [(np.empty((2, 0)), np.empty((2, 0)))]
     for function in dict.fromkeys(problem.functions):
         if horizon and "t" in function.variables and function is not problem.terminal:
             points = (
                 space.nodes[:, space.nodes_on(space.geometry.on_boundary)]
                 if function is problem.exit_value
-                else space.nodes
+                else (space.nodes if far is None else far)
             )
             found.append(_Search(function, points, problem.controls, horizon).run(tol))
     jumps, pieces = map(np.hstack, zip(*found, strict=True))

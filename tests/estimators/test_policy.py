@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+import femhjb
+from femhjb.estimators.policy import estimate_policy
+
+# v = x² + sin(2x)/4 solves v = cost − v'²/4 + v''/2, and the best control is −v'/2.
+STEERED = femhjb.ControlProblem(
+    "u",
+    1,
+    cost="u**2 + x**2 + 0.75*sin(2*x) + (x + cos(2*x)/4)**2 - 1",
+    controls=(-np.inf, np.inf),
+    exploration=0,
+)
+
+
+@pytest.mark.parametrize(("layers", "degree"), [(8, 4), (16, 4), (8, 6)])
+def test_the_estimate_bounds_the_error_of_the_control(pair_on, layers, degree):
+    """The control may be off by 100 times the error, at a point that is off by 10 times as many radii."""
+    pair = pair_on(STEERED, 6.0, layers, degree)
+    x = np.linspace(-1.99, 1.99, 401)
+    mean = pair.high.value.policy(x[None], pair.geometry.locate(x[None])).mean
+    best = -x - np.cos(2 * x) / 4
+    true = (abs(mean - best) / (100 * abs(best) + 20 * abs(1 - np.sin(2 * x) / 2))).max()
+    assert true < estimate_policy(pair, 1e-11).error < 1e3 * true
+
+
+def test_a_policy_that_the_elements_hold_has_no_error(pair_on):
+    pair = pair_on(STEERED.replace(cost="x**2 + u**2"))
+    assert estimate_policy(pair, 1e-11).error < 1e-8
