@@ -79,10 +79,11 @@ class Rays(NamedTuple):
 
 
 @cache
-def directions(dim: int) -> Array:
+def directions(dim: int, density: int = 1) -> Array:
     """Unit vectors ``(dim, m)`` all round."""
-    lattice = np.array(list(product(range(-_SIDE[dim], _SIDE[dim] + 1), repeat=dim))).T
-    lattice = np.tan(np.pi / 4 * lattice[:, abs(lattice).max(axis=0) == _SIDE[dim]] / _SIDE[dim])
+    side = density * _SIDE[dim]
+    lattice = np.array(list(product(range(-side, side + 1), repeat=dim))).T
+    lattice = np.tan(np.pi / 4 * lattice[:, abs(lattice).max(axis=0) == side] / side)
     return lattice / np.linalg.norm(lattice, axis=0)
 
 

@@ -28,6 +28,7 @@ __all__ = ["CLEARANCE", "reach_of_payments", "truncation"]
 
 CLEARANCE = 1.3  # the least reach of a mesh, in radii of the region
 _TIME_STEPS = 3, 32  # implicit steps carry the process too far, so a few of them are enough to clear a mesh
+_SURPRISING, _DENSER = 10, 5  # a growth that more rays have to confirm, as few overrate a strong shear
 _MOST_EVENTS = 60  # beyond the mesh; more are a forcing, which any few times sample
 _RUNAWAY = 100  # how many times the payments of a ray's inner half its last one has to be
 _EXACT = 1e12  # the growth of a function up to which rounding leaves its dependence on the control
@@ -42,7 +43,10 @@ def truncation(solved: DiscreteSolution, allowed: float, final: bool) -> tuple[f
         return 0.0, 0.0
     error = _wall_effect(solved, allowed)
     if final and error <= allowed and solved.norm.domain.survey is None:  # a survey has seen all that is low
-        return error / allowed, max(CLEARANCE, _reach_of_data(solved, allowed))
+        reach, geometry = _reach_of_data(solved, allowed), solved.space.geometry
+        if geometry.dim == 2 and reach > _SURPRISING * solved.norm.domain.reach(geometry):
+            reach = _reach_of_data(solved, allowed, _DENSER)
+        return error / allowed, max(CLEARANCE, reach)
     return error / allowed, CLEARANCE
 
 
@@ -86,12 +90,12 @@ def _far_events(problem: Problem, space: Space, points: Array, tol: float) -> Ar
     return spans
 
 
-def _reach_of_data(solved: DiscreteSolution, allowed: float) -> float:
+def _reach_of_data(solved: DiscreteSolution, allowed: float, density: int = 1) -> float:
     """0 if the data beyond the mesh hardly matter, and inf if they matter the more the further they lie."""
     problem, ball, norm = solved.norm.problem, solved.norm.domain, solved.norm
     assert ball.center is not None and ball.radius is not None
     rim = 0.999 * solved.space.geometry.inradius(ball.center)
-    rays = Rays.of(problem, ball.center, ball.radius, rim, directions(problem.dim))
+    rays = Rays.of(problem, ball.center, ball.radius, rim, directions(problem.dim, density))
     features = far_features(problem, rays, allowed / 10)
     scale = min(np.maximum(1, abs(v.values + v.offset))[norm.inside].min() for v in solved.timeline.snapshots)
     events = _far_events(problem, solved.space, np.hstack([rays.points[:, rays.valid], features]), allowed)

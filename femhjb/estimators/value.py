@@ -37,7 +37,7 @@ def estimate_value(pair: DegreePair, tol: float) -> ErrorEstimate[None]:
     if (unvisited := _attractive_errors(pair) * (tol / ROUGH)).max() > tol:
         error, indicators = max(error, unvisited.max()), np.maximum(indicators, unvisited)
     cut_off, reach = truncation(pair.low, allowed := max(0.3 * tol, 0.003 * error), error <= tol)
-    if cut_off * allowed > max(1, _PREMATURE * error):  # on a larger mesh, v will be another function
+    if error > ROUGH and cut_off * allowed > _PREMATURE * error:  # on a larger mesh, v is another function
         indicators *= 0
     return ErrorEstimate(None, error + COMMON * tol, indicators, False, cut_off, reach, symmetric=True)
 

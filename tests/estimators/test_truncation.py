@@ -2,6 +2,7 @@ import math
 
 import numpy as np
 import pytest
+from scipy.integrate import cumulative_trapezoid, trapezoid
 
 import femhjb
 from femhjb.domain.whole_space import WholeSpace
@@ -85,3 +86,12 @@ def raising(x):
 @pytest.mark.parametrize("cost", [raising, lambda x: np.where(abs(x) > 30, np.nan, x**2)])
 def test_a_callable_need_not_be_defined_far_out(cost):
     assert femhjb.solve(model("-x", cost=cost)).value(0.0) == pytest.approx(1 / 3, abs=1e-4)
+
+
+def test_a_strong_shear_is_not_taken_for_an_escape():
+    """X is Gaussian, so v(0) = ∫ exp(−t) E (1 + X²)^1.5 dt."""
+    t, (z, weights) = np.linspace(0, 25, 10_001), np.polynomial.hermite_e.hermegauss(80)
+    variance = cumulative_trapezoid(0.09 * np.exp(-2 * t) * (1 + 64 * t**2), t, initial=0)
+    means = (1 + variance[:, None] * z**2) ** 1.5 @ weights / weights.sum()
+    solution = femhjb.solve(model(["-x + 8*y", "-y"], 0.3, cost="(1 + x**2)**1.5"))
+    assert solution.value([0, 0]) == pytest.approx(trapezoid(np.exp(-t) * means, t), rel=1e-4)

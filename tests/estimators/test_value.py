@@ -28,5 +28,5 @@ def test_cells_matter_less_the_rarer_they_are_visited(pair_on):
 
 def test_a_mesh_that_has_to_grow_much_is_not_refined_first(pair_on):
     problem = femhjb.ControlProblem("1", 0.2, reward="exp(-(x - 12)**2)", controls=(0, 1), exploration=0)
-    estimate = estimate_value(pair_on(problem, layers=40), 1e-4)
+    estimate = estimate_value(pair_on(problem, degree=6), 1e-4)
     assert estimate.truncation > 1 and not estimate.indicators.any()
