@@ -24,7 +24,7 @@ from femhjb.fem.law import Law
 from femhjb.fem.leaves import Peaks
 from femhjb.fem.space import Space
 from femhjb.functions.function import Function, as_function
-from femhjb.hjb.relaxation import mean_diagonal
+from femhjb.hjb.pointwise import mean_diagonal
 from femhjb.hjb.value import ValueFunction
 from femhjb.paths.process import Process
 from femhjb.paths.simulation import Paths, simulate

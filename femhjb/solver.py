@@ -68,7 +68,12 @@ def solve(
         bool(adapt), allowed_unknowns(max_unknowns, problem.dim), progress, adapt or tol is not None
     )
     tol = tolerance(tol, 1e-3 if problem.dim == 3 else 1e-4)
-    degree = tuning.degree(problem.dim, tol) if degree is None else integer("degree", degree, low=1, high=10)
+    degree = integer(
+        "degree",
+        tuning.at_tolerance(tuning.DEGREES[problem.dim], tol) if degree is None else degree,
+        low=1,
+        high=10,
+    )
     domain = _domain(problem, tol, mesh, radius, center)
     outcome = solve_value_function(problem, domain, degree, tol, options)
 

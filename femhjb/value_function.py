@@ -6,24 +6,18 @@ import time
 from dataclasses import replace
 from functools import partial
 
-from femhjb import tuning
-from femhjb.adaptive.discrete import solve_stationary
 from femhjb.adaptive.loop import UNCONFINED, Outcome, Round, Unsolved, refine_until
-from femhjb.adaptive.norm import ErrorNorm
-from femhjb.adaptive.options import Options, unknowns_on
+from femhjb.adaptive.options import Options
 from femhjb.adaptive.pair import DegreePair, WarmStart, degrees
 from femhjb.domain.base import Domain
-from femhjb.domain.bounded import Bounded
-from femhjb.estimators.region import needed_region
+from femhjb.estimators.coarse import coarse_start
+from femhjb.estimators.potential import as_start
+from femhjb.estimators.region import MOST_WIDENINGS, needed_region
 from femhjb.estimators.truncation import CLEARANCE, reach_of_payments
-from femhjb.estimators.value import estimate_value, high_order_part
-from femhjb.fem.linear import LinearSolveError
-from femhjb.fem.newton import NewtonError
+from femhjb.estimators.value import estimate_value
 from femhjb.problems.base import Problem
 
 __all__ = ["solve_value_function"]
-
-_MOST_WIDENINGS = 10
 
 
 def solve_value_function(
@@ -51,15 +45,14 @@ def _solve_and_widen(
 ) -> Outcome[None]:
     started = time.perf_counter()
     widens = options.adapt and problem.horizon is None and domain.radius is not None
-    start = None
-    if widens:
-        start, domain, widens = _coarse_start(problem, domain, degree, tol, options.max_unknowns)
-    if start is None:
-        kept = isinstance(domain, Bounded) and not options.adapt and domain.mesh
-        start = WarmStart.cold(problem, kept or domain.first_mesh(problem, tol), degrees(degree)[0])
-    current: DegreePair | Unsolved = Unsolved(start, domain, degree, tol)
+    current: DegreePair | Unsolved
+    if widens and (coarse := coarse_start(problem, domain, degree, tol, options.max_unknowns)):
+        current, widens = coarse
+    else:
+        mesh = domain.first_mesh(problem, tol, fitted=options.adapt)
+        current = Unsolved(WarmStart.cold(problem, mesh, degrees(degree)[0]), domain, degree, tol)
     history, outcomes = list[Round](), list[Outcome[None]]()
-    for _ in range(_MOST_WIDENINGS):
+    for _ in range(MOST_WIDENINGS):
         outcome = refine_until(current, partial(estimate_value, tol=tol), tol, options, "value function")
         history += outcome.history
         if history:  # all that came before or between the rounds counts for the first
@@ -69,8 +62,8 @@ def _solve_and_widen(
         if outcome.failure or not widens or outcome.best is None:
             return outcome
         pair, estimate = outcome.best
-        domain, potential = needed_region(pair.low, pair.potential, tol, 0.8, final=True)
-        pair = replace(pair, potential=potential)
+        domain, density = needed_region(pair.low, pair.potential, tol, 0.8, final=True)
+        pair = replace(pair, potential=as_start(density, pair.low), density=density)
         if domain is pair.domain:
             return outcome._replace(best=(pair, estimate))
         current = pair.within(domain)
@@ -80,35 +73,3 @@ def _solve_and_widen(
         failure="The mass of the process reaches beyond every ball that was tried: its tails are too heavy "
         f"for tol={tol:g}, or it has no stationary law. Loosen tol or give a mesh."
     )
-
-
-def _coarse_start(
-    problem: Problem, domain: Domain, degree: int, tol: float, max_unknowns: int
-) -> tuple[WarmStart | None, Domain, bool]:
-    """A start from a low degree, a domain whose region holds its mass, and whether any region may do so."""
-    first, confined, low = domain, True, degrees(degree)[0]
-    start = WarmStart.cold(
-        problem, domain.first_mesh(problem, tuning.COARSE_TOL), min(low, tuning.COARSE_DEGREE[problem.dim])
-    )
-    for _ in range(_MOST_WIDENINGS):
-        space = start.value.space
-        if unknowns_on(space.mesh, space.degree) > max_unknowns:
-            return None, first, True
-        norm = ErrorNorm(problem, domain, space, tuning.COARSE_TOL)
-        try:
-            solved = solve_stationary(start.value, start.viscosity, norm, 0.05 * tuning.COARSE_TOL)
-        except (NewtonError, LinearSolveError) as failure:  # a finer mesh may do better, or will say why not
-            logging.getLogger("femhjb").info("Starting without a coarse solution, as %s.", failure)
-            return None, first, True
-        roughness, potential = high_order_part(solved)[norm.inside[space.dofs].any(axis=0)].max(), None
-        if roughness > 4 * tuning.COARSE_TOL:
-            break
-        domain, potential = needed_region(solved, start.potential, tol, 0.4)
-        if domain is norm.domain or domain.reach(space.geometry) > 1.2:
-            break
-        mesh, parents = domain.grown(space.mesh, problem, tol, 0, CLEARANCE)
-        start = WarmStart.transferred(solved, potential, mesh, parents, space.degree)
-    else:
-        domain, confined = first, domain.survey is not None
-    mesh = domain.first_mesh(problem, tol)
-    return WarmStart.transferred(solved, potential, mesh, space.geometry.nearest(mesh), low), domain, confined

@@ -12,7 +12,7 @@ from femhjb.fem.newton import NewtonError
 from femhjb.fem.space import Space
 from femhjb.hjb.continuation import solve_by_continuation
 from femhjb.hjb.horizon import step_back
-from femhjb.hjb.relaxation import Relaxed
+from femhjb.hjb.pointwise import PointwiseSolution
 from femhjb.hjb.scheme import Linearisation, Scheme
 from femhjb.hjb.value import Timeline, ValueFunction
 from femhjb.support.arrays import Array
@@ -27,7 +27,7 @@ class DiscreteSolution:
     norm: ErrorNorm
     viscosity: Array | None = None
     """The diffusion that had to be added in each cell."""
-    last_control: Relaxed | None = None
+    last_control: PointwiseSolution | None = None
     """The pointwise solution of Newton's last step, to start from."""
     last_jacobian: Linearisation | None = None
     wall_effect: Array | None = None
@@ -62,9 +62,9 @@ class DiscreteSolution:
         return self.last_jacobian or self.scheme.residual(self.value, viscosity=self.viscosity).linearise()
 
     @cached_property
-    def control(self) -> Relaxed:
+    def control(self) -> PointwiseSolution:
         """The optimal control at time 0 at the quadrature points."""
-        return self.value.relaxed_samples(self.scheme.hamiltonian(), held=self.last_control)
+        return self.value.pointwise_samples(self.scheme.hamiltonian(), held=self.last_control)
 
     @cached_property
     def dynamics(self) -> Dynamics:

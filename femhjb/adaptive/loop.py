@@ -21,7 +21,6 @@ __all__ = ["UNCONFINED", "Outcome", "Round", "Unsolved", "refine_until"]
 
 _MOST_ROUNDS = 80
 _PATIENCE = 10  # rounds in which the error has to fall
-_FRESH_MESHES = 3  # rounds in which the next mesh need not be a refinement of the last
 _FARTHEST = 1e8  # how many times as far as the first a mesh may have to reach
 _MORE = "Raise max_unknowns, as far as memory allows, or loosen tol"
 UNCONFINED = (
@@ -109,7 +108,9 @@ def refine_until(
                 cause = "adapt=False keeps the mesh as it is. Give a finer one, or a higher degree"
             elif len(history) == _MOST_ROUNDS or _stalled(errors):
                 cause = "refinement has stopped helping, as it does at rounding or a singularity. Loosen tol"
-            elif finer := next_mesh(pair, estimate, *_demand(estimate, tol, history), options.max_unknowns):
+            elif finer := next_mesh(
+                pair.low, degree, estimate, *_demand(estimate, tol, history), options.max_unknowns
+            ):
                 mesh = finer[0]
                 current = Unsolved(
                     pair.warm_start(*finer, estimate.potential), domain, degree, min(pair.tol, tol)
@@ -143,4 +144,4 @@ def _demand(estimate: ErrorEstimate[R], tol: float, history: list[Round]) -> tup
         reduction = 1.0
     elif stuck:
         reduction *= 5  # the last cells marked were not the only ones to blame
-    return reduction, estimate.symmetric and not stuck and len(history) <= _FRESH_MESHES
+    return reduction, estimate.symmetric and not stuck and len(history) <= tuning.SHELL_ROUNDS

@@ -7,35 +7,41 @@ import numpy as np
 from skfem import Mesh
 
 from femhjb import tuning
+from femhjb.adaptive.discrete import DiscreteSolution
 from femhjb.adaptive.estimate import ErrorEstimate
 from femhjb.adaptive.options import unknowns_on
-from femhjb.adaptive.pair import DegreePair
-from femhjb.hjb.relaxation import mean_diagonal
+from femhjb.adaptive.pair import degrees
+from femhjb.hjb.pointwise import mean_diagonal
 from femhjb.mesh.generation import shell_mesh
 from femhjb.mesh.refinement import bisect
 from femhjb.support.arrays import Array
 
 __all__ = ["bisections", "next_mesh"]
 
-_ONION_LAYERS = {2: 5, 3: 2}
-
 
 def next_mesh(
-    pair: DegreePair, estimate: ErrorEstimate[Any], reduction: float, afresh: bool, max_unknowns: int
+    solved: DiscreteSolution,
+    degree: int,
+    estimate: ErrorEstimate[Any],
+    reduction: float,
+    afresh: bool,
+    max_unknowns: int,
 ) -> tuple[Mesh, Array] | None:
     """The mesh on which the error falls by ``reduction``, as far as the limit allows, and its parents."""
-    geometry, domain = pair.geometry, pair.domain
-    in_shells = afresh and reduction > 1 and _spherical(pair)
-    metric = None if in_shells else _layer_metric(pair)
+    geometry, domain = solved.space.geometry, solved.norm.domain
+    in_shells = afresh and reduction > 1 and _spherical(solved)
+    metric = None if in_shells else _layer_metric(solved)
     for _ in range(4):
         times = bisections(
-            estimate.indicators, estimate.additive, reduction, geometry.dim, pair.low.space.degree
+            estimate.indicators, estimate.additive, reduction, geometry.dim, degrees(degree)[0]
         )
-        mesh, parents = _shells(pair, times) if in_shells else bisect(geometry.mesh, times, metric)
+        mesh, parents = _shells(solved, times) if in_shells else bisect(geometry.mesh, times, metric)
         if estimate.truncation > 1 or estimate.reach > domain.reach(geometry):
-            mesh, beneath = domain.grown(mesh, pair.problem, pair.tol, estimate.truncation, estimate.reach)
+            mesh, beneath = domain.grown(
+                mesh, solved.norm.problem, solved.norm.tol, estimate.truncation, estimate.reach
+            )
             parents = parents[beneath]
-        if unknowns_on(mesh, pair.degree) <= max_unknowns:
+        if unknowns_on(mesh, degree) <= max_unknowns:
             return mesh, parents
         reduction = math.sqrt(min(reduction, 1e3))
         if reduction < 2:
@@ -61,12 +67,12 @@ def bisections(indicators: Array, additive: bool, reduction: float, dim: int, de
     return np.maximum(times, errors > floor).astype(int)
 
 
-def _layer_metric(pair: DegreePair) -> Array | None:
+def _layer_metric(solved: DiscreteSolution) -> Array | None:
     """A metric at the vertices in which edges are long where they cross layers of the value's curvature."""
-    space, mesh = pair.low.space, pair.geometry.mesh
-    if space.dim == 1 or pair.problem.horizon is not None:
+    space, mesh = solved.space, solved.space.geometry.mesh
+    if space.dim == 1 or solved.norm.problem.horizon is not None:
         return None
-    curvature = mean_diagonal(pair.low.control.curvature).reshape(space.weights.shape)
+    curvature = mean_diagonal(solved.control.curvature).reshape(space.weights.shape)
     slopes = space.sample(space.gradient(space.fit(curvature, min(2, space.degree))))
     tensors = np.einsum("q,iqc,jqc->ijc", space.rule.weights, slopes, slopes)
     metric = np.zeros((mesh.nvertices, space.dim, space.dim))
@@ -74,9 +80,9 @@ def _layer_metric(pair: DegreePair) -> Array | None:
     return metric.T / (np.trace(metric.T) + 1e-300) + np.eye(space.dim)[:, :, None] / tuning.ASPECT**2
 
 
-def _spherical(pair: DegreePair) -> bool:
+def _spherical(solved: DiscreteSolution) -> bool:
     """Whether the problem looks alike in every direction from the centre. Only speed rests on this."""
-    problem, ball = pair.problem, pair.domain
+    problem, ball = solved.norm.problem, solved.norm.domain
     if (
         ball.center is None
         or ball.radius is None
@@ -93,14 +99,14 @@ def _spherical(pair: DegreePair) -> bool:
     return bool(np.isfinite(values).all() and np.ptp(values, axis=1).max() < 1e-6 * np.ptp(values))
 
 
-def _shells(pair: DegreePair, times: Array) -> tuple[Mesh, Array]:
+def _shells(solved: DiscreteSolution, times: Array) -> tuple[Mesh, Array]:
     """Shells as thin as the bisected cells would be. Around the centre they can stay as wide as they like."""
-    geometry, ball = pair.geometry, pair.domain
+    geometry, ball = solved.space.geometry, solved.norm.domain
     assert ball.center is not None and ball.radius is not None
     distances = ball.radius * ball.distances(geometry.corners)
     inner, outer = distances.min(axis=0), distances.max(axis=0)
     thickness = np.maximum(outer - inner, geometry.widths / 10) * 2.0 ** (-times / geometry.dim)
-    layers, end = _ONION_LAYERS[geometry.dim], outer.max()
+    layers, end = tuning.SHELL_LAYERS[geometry.dim], outer.max()
 
     def step(start: float) -> float:
         """The longest step that is short enough for every cell that it reaches well into."""

@@ -9,10 +9,10 @@ from skfem import Mesh
 
 from femhjb.adaptive.discrete import DiscreteSolution, solve_on_horizon, solve_stationary
 from femhjb.adaptive.norm import ErrorNorm
-from femhjb.diffusion.stationary import lift
+from femhjb.diffusion.stationary import Potential, lift
 from femhjb.domain.base import Domain
 from femhjb.fem.space import Space
-from femhjb.hjb.relaxation import Relaxed
+from femhjb.hjb.pointwise import PointwiseSolution
 from femhjb.hjb.value import ValueFunction
 from femhjb.mesh.geometry import Geometry
 from femhjb.problems.base import Problem
@@ -79,6 +79,8 @@ class DegreePair:
     degree: int
     potential: NodalField | None = None
     time_share: float = 1 / 3
+    density: Potential | None = None
+    """The potential at the lower degree, to ``tol``, if it was solved for in order to check the region."""
 
     @classmethod
     def solve(cls, start: WarmStart, domain: Domain, degree: int, tol: float) -> "DegreePair":
@@ -97,7 +99,11 @@ class DegreePair:
             assert low.viscosity is not None
             # With half the viscosity, the difference of the degrees shows its effect too.
             high = solve_stationary(
-                guess, low.viscosity / 2, high_norm, 1e-4 * tol, 3e-3 if strict else 2e-2
+                guess,
+                low.viscosity / 2,
+                high_norm,
+                (1e-4 if strict else 0.01) * tol,
+                3e-3 if strict else 0.02,
             ).without_matrices()
         else:
             # The degrees take different care, so that their difference shows the error in time too.
@@ -132,9 +138,9 @@ class DegreePair:
         return self.high if self.degree == self.high.space.degree else self.low
 
     @cached_property
-    def low_control(self) -> Relaxed:
+    def low_control(self) -> PointwiseSolution:
         """The control of the lower degree at time 0, at the quadrature points of the higher."""
-        return self.low.value.relaxed_samples(
+        return self.low.value.pointwise_samples(
             self.high.scheme.hamiltonian(), self.high.space, accuracy=max(self.tol, 1e-9)
         )
 

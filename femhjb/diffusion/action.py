@@ -14,10 +14,10 @@ from femhjb.support.arrays import Array
 __all__ = ["least_action"]
 
 
-def least_action(dynamics: Dynamics, barren: Array | None = None) -> Array:
+def least_action(dynamics: Dynamics, spurious: Array | None = None) -> Array:
     """Freidlin and Wentzell's quasi-potential at the nodes. A step costs its rise, or nothing downhill.
 
-    Attractors in the cells that are marked ``barren`` are taken for artefacts of the mesh.
+    Attractors in the cells that are marked ``spurious`` are taken for artefacts of the mesh.
     """
     space, size = dynamics.space, dynamics.space.size
     first, second = dynamics.edges.reshape(2, -1)
@@ -56,7 +56,7 @@ def least_action(dynamics: Dynamics, barren: Array | None = None) -> Array:
             exits, (basins[tails[leaving]], basins[heads[leaving]]), (climbs[tails] + costs)[leaving]
         )
         levels = _levels(exits)
-    if barren is not None and not (false := barren[space.node_cells[attractors]]).all():
+    if spurious is not None and not (false := spurious[space.node_cells[attractors]]).all():
         levels[false] = np.inf
     return distances(costs, levels - levels.min())
 

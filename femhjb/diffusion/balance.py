@@ -69,7 +69,7 @@ class Balance:
             factors = 1 - self._system.solve(self._residual, self.smallest, scale=1)
         return self._system.balanced(factors)
 
-    def leverages(self, goal: Array) -> Array:
+    def sensitivities(self, goal: Array) -> Array:
         """Roughly, the derivative of ``goal``·w with respect to the rise ψ of each edge, ``(e, cells)``."""
         dynamics, values = self.dynamics, self.values
         multipliers = (self._system.shapes @ goal) @ self._system.inverse

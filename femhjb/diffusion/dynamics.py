@@ -34,14 +34,14 @@ class Dynamics:
         #: A, or None for the identity.
         self.shape: Array | None = None if diffusion.ndim == 2 else diffusion / self.temperature
         #: b = div A − drift/β, ``(dim, q, cells)``
-        self.slope: Array = -drift.reshape(dim, *shape) / self.temperature
+        self.scaled_drift: Array = -drift.reshape(dim, *shape) / self.temperature
         #: Local values of div A.
-        self.bending: Array | None = None
+        self.div_a: Array | None = None
         if self.shape is not None:
             self._require(np.linalg.det(self.shape.T).T > _DEGENERATE)
             smooth = space.sample(space.average(space.fit(self.shape)))
-            self.bending = space.fit(np.array([space.divergence(row) for row in smooth]))
-            self.slope += space.sample(self.bending)
+            self.div_a = space.fit(np.array([space.divergence(row) for row in smooth]))
+            self.scaled_drift += space.sample(self.div_a)
 
     @cached_property
     def edges(self) -> Array:
@@ -52,12 +52,12 @@ class Dynamics:
     def rises(self) -> Array:
         """ψ = ∫ A⁻¹b·dl along each edge, ``(e, cells)``."""
         space, edges = self.space, lattice(self.space.element)
-        force = np.einsum("iac,iqc->aqc", space.geometry.jacobian, self.inverse_times(self.slope))
+        force = np.einsum("iac,iqc->aqc", space.geometry.jacobian, self.inverse_times(self.scaled_drift))
         local = space.fit(force)
         means = edges.means @ local
         # Where polynomials cannot follow b they overshoot, which would dig wells that are not there.
         rough = np.flatnonzero(
-            space.surplus(local, space.degree - 1).max(axis=0) > 0.1 * abs(force).max(axis=(0, 1))
+            space.projection_error(local, space.degree - 1).max(axis=0) > 0.1 * abs(force).max(axis=(0, 1))
         )
 
         def bounded(samples: Array) -> Array:

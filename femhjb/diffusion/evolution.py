@@ -56,14 +56,14 @@ class Transport:
     def matrices(self) -> Array:
         """The cell matrices of −div(A∇q + bq)."""
         dynamics, space = self.dynamics, self.space
-        carried = dynamics.slope + (0 if dynamics.bending is None else space.sample(dynamics.bending))
+        carried = dynamics.scaled_drift + (0 if dynamics.div_a is None else space.sample(dynamics.div_a))
         curvature = np.ones_like(space.weights) if dynamics.shape is None else dynamics.shape
         return dynamics.stiffness() + cell_matrices(
             space,
-            (Operator(gradient=space.weights * dynamics.slope), Operator(1.0)),
+            (Operator(gradient=space.weights * dynamics.scaled_drift), Operator(1.0)),
             (
                 Operator(gradient=self.test.gradient),
-                Operator(-space.divergence(dynamics.slope), -carried, -curvature),
+                Operator(-space.divergence(dynamics.scaled_drift), -carried, -curvature),
             ),
         )
 

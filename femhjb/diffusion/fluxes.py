@@ -34,7 +34,7 @@ def flux_operator(dynamics: Dynamics, local: Array, resolved: Array) -> Array:
     if resolved.any():
         relative = (local - local.min(axis=0)) * resolved
         weights = space.weights * np.exp(-space.sample(relative))
-        flow = dynamics.slope - dynamics.times(space.sample(space.gradient(relative)))
+        flow = dynamics.scaled_drift - dynamics.times(space.sample(space.gradient(relative)))
         axes = np.eye(space.dim)[:, :, None, None] * np.ones_like(weights)
         rows = axes if dynamics.shape is None else dynamics.shape
         terms = [(Operator(gradient=weights * axes[i]), Operator(flow[i], rows[i])) for i in range(space.dim)]

@@ -33,9 +33,9 @@ _LARGEST_EXPONENT = 300.0
 def upwinding(dynamics: Dynamics) -> Array:
     """Samples of τb. It is half the distance between nodes where drift dominates, and 0 where noise does."""
     geometry, degree = dynamics.space.geometry, dynamics.space.degree
-    crossings = np.linalg.norm(np.einsum("aic,iqc->aqc", geometry.inverse, dynamics.slope), axis=0)
+    crossings = np.linalg.norm(np.einsum("aic,iqc->aqc", geometry.inverse, dynamics.scaled_drift), axis=0)
     drift, diffusion = 2 * degree * crossings, 4 * degree**3 * np.trace(geometry.metric)
-    return dynamics.slope / np.hypot(drift, diffusion) * np.minimum(10 * drift / diffusion, 1) ** 2
+    return dynamics.scaled_drift / np.hypot(drift, diffusion) * np.minimum(10 * drift / diffusion, 1) ** 2
 
 
 def deep_wells(dynamics: Dynamics, potential: Array, stopped: Array | None = None) -> Wells:
@@ -59,11 +59,11 @@ class Generator:
     def matrices(self) -> Array:
         """The cell matrices of −L/β."""
         dynamics, space = self.dynamics, self.space
-        carried = dynamics.slope - (0 if dynamics.bending is None else space.sample(dynamics.bending))
+        carried = dynamics.scaled_drift - (0 if dynamics.div_a is None else space.sample(dynamics.div_a))
         curvature = -np.ones_like(space.weights) if dynamics.shape is None else -dynamics.shape
         return dynamics.stiffness() + cell_matrices(
             space,
-            (Operator(space.weights), Operator(gradient=dynamics.slope)),
+            (Operator(space.weights), Operator(gradient=dynamics.scaled_drift)),
             (Operator(gradient=self._upwind), Operator(gradient=carried, curvature=curvature)),
         )
 
@@ -92,7 +92,7 @@ class Generator:
     def flow(self) -> Array:
         """Samples of F."""
         gradient = self.space.sample(self.space.gradient(self.potential[self.space.dofs]))
-        return self.dynamics.slope - self.dynamics.times(gradient)
+        return self.dynamics.scaled_drift - self.dynamics.times(gradient)
 
     def load(self, source: Array) -> Array:
         """The right-hand side for the samples of f."""

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from femhjb.diffusion.stationary import least_values
-from femhjb.hjb.relaxation import mean_diagonal
+from femhjb.hjb.pointwise import mean_diagonal
 from femhjb.hjb.value import ValueFunction
 from femhjb.mesh.geometry import Geometry
 from femhjb.support.arrays import Array
@@ -21,7 +21,7 @@ class ProcessLaw(ABC):
 
     value: ValueFunction
     values: Array
-    bending: Array | None
+    div_a: Array | None
     """Local values of div A, if the diffusion is not isotropic."""
 
     @property
@@ -36,10 +36,10 @@ class ProcessLaw(ABC):
         """drift − D∇ln q − β div A"""
         _, drift, diffusion = self.value.response(points, cells)
         slope = self._log_slope(points, cells).reshape(drift.shape)
-        if self.bending is None:
+        if self.div_a is None:
             return (drift - diffusion * slope).reshape(points.shape)
-        bending = self.value.space.interpolate(self.bending, points, cells).reshape(drift.shape)
-        return (drift - (diffusion * slope).sum(axis=1) - mean_diagonal(diffusion) * bending).reshape(
+        div_a = self.value.space.interpolate(self.div_a, points, cells).reshape(drift.shape)
+        return (drift - (diffusion * slope).sum(axis=1) - mean_diagonal(diffusion) * div_a).reshape(
             points.shape
         )
 

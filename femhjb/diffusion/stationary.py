@@ -15,6 +15,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from femhjb import tuning
 from femhjb.diffusion.action import least_action
 from femhjb.diffusion.balance import Balance
 from femhjb.diffusion.dynamics import Dynamics
@@ -30,9 +31,6 @@ from femhjb.support.arrays import Array
 
 __all__ = ["Potential", "least_values", "lift", "masses_of", "solve_potential"]
 
-# High order in a steep cell magnifies errors at its upper end, and in 3D slows the iterative solver. That is
-# worth more in the bulk of the mass: the rise of u that the bulk spans, and the steepness in and past it.
-_STEEPEST = {1: (12, 20, 14), 2: (12, 24, 14), 3: (5, 16, 9)}
 _EDGES_SUFFICE = 1e-2  # a tolerance that needs no high order
 _SMOOTH = 0.1  # a cell in which u has higher terms than this holds a layer
 _DEEPEST_DIP = 30
@@ -87,15 +85,15 @@ class Potential:
         The second comes from the low order of edge fluxes, in the cells that use them.
         """
         part, cells = self._balance.dynamics, self.support.cells
-        leverages = self._balance.leverages(
+        sensitivities = self._balance.sensitivities(
             part.space.add_up(cell_loads(part.space, Operator(goal[:, cells])))
         )
         first, second = self.values[self.dynamics.space.dofs[:, cells]][lattice(part.space.element).ends]
         carried, coarse = np.zeros((2, goal.shape[1]))
-        changes = leverages * rises[..., cells]
+        changes = sensitivities * rises[..., cells]
         carried[cells] = (abs(changes.sum(axis=1)) + 0.1 * abs(changes).sum(axis=1)).sum(axis=0)
         currents = np.minimum(abs(part.rises - (second - first)), 1)
-        coarse[cells] = ~self._resolved * (abs(leverages) * currents).sum(axis=0)
+        coarse[cells] = ~self._resolved * (abs(sensitivities) * currents).sum(axis=0)
         return carried, coarse
 
 
@@ -106,22 +104,28 @@ def solve_potential(
     prune: bool = False,
     rarest: float = 1.0,
     like: Potential | None = None,
-    barren: Array | None = None,
+    spurious: Array | None = None,
 ) -> Potential:
     """Solve for u to a tolerance in total variation, from the nodal values ``guess`` if there are any.
 
     With ``prune``, wells that cannot hold any mass, and the passes to them, are left at the least action.
     Tails are followed down to a mass of ``rarest``, if that is below the tolerance. The cells on which a
-    potential ``like`` this one was solved, at another degree, are tried first. Wells in the ``barren``
+    potential ``like`` this one was solved, at another degree, are tried first. Wells in the ``spurious``
     cells are false.
     """
-    space, rarity = dynamics.space, -math.log(min(max(tolerance, 1e-11), rarest))
+    space, tail_height = dynamics.space, -math.log(min(max(tolerance, 1e-11), rarest))
     values = least_action(dynamics) if guess is None else _levelled(dynamics, guess - guess.min())
-    if barren is not None and barren.any() and barren[space.node_cells[_deep_floors(dynamics, values)]].any():
-        values = least_action(dynamics, barren)
+    if (
+        spurious is not None
+        and spurious.any()
+        and spurious[space.node_cells[_deep_floors(dynamics, values)]].any()
+    ):
+        values = least_action(dynamics, spurious)
     else:
-        barren = None
-    for support in chain([like.support] if like else [], _supports(dynamics, values, rarity, prune, barren)):
+        spurious = None
+    for support in chain(
+        [like.support] if like else [], _supports(dynamics, values, tail_height, prune, spurious)
+    ):
         cells = support.cells
         part = dynamics if support.geometry is space.geometry else dynamics.within(cells, support.geometry)
         nodes = part.space.gather(space.dofs[:, cells])
@@ -129,10 +133,10 @@ def solve_potential(
         left_out[np.delete(space.dofs, cells, axis=1)] = True
         on_border = left_out[nodes]
         found, resolved, balance = _settle(
-            part, values[nodes], np.flatnonzero(on_border), guess is None, tolerance, rarity
+            part, values[nodes], np.flatnonzero(on_border), guess is None, tolerance, tail_height
         )
         beside_border = part.edges[:, on_border[part.edges].any(axis=0)]
-        if found[beside_border].min(initial=np.inf) - found.min() > rarity - 3:
+        if found[beside_border].min(initial=np.inf) - found.min() > tail_height - 3:
             break
     values[nodes] = found
     return Potential(dynamics, values - values.min(), support, resolved, balance)
@@ -145,35 +149,38 @@ def _deep_floors(dynamics: Dynamics, values: Array) -> Array:
 
 
 def _supports(
-    dynamics: Dynamics, values: Array, rarity: float, prune: bool, barren: Array | None
+    dynamics: Dynamics, values: Array, tail_height: float, prune: bool, spurious: Array | None
 ) -> Iterator[Support]:
-    """Ever more of the mesh, from the cells in which u is within ``rarity`` of a pass that matters."""
+    """Ever more of the mesh, from the cells in which u is within ``tail_height`` of a pass that matters."""
     space = dynamics.space
     wells = find_wells(dynamics.edges.reshape(2, -1), values, 3.0)
     floors, passes = values[wells.floors[1:]], values[wells.passes]
-    contenders = (floors < rarity + 10 + 0.15 * passes) | (not prune)
-    edge = first = 1.1 * passes[contenders].max(initial=0) + rarity + 8
+    contenders = (floors < tail_height + 10 + 0.15 * passes) | (not prune)
+    edge = first = 1.1 * passes[contenders].max(initial=0) + tail_height + 8
     while True:
         cut_off = wells.groups[passes > edge].any(axis=0)[wells.labels]
         active = ((values < edge) & ~cut_off)[space.dofs].any(axis=0)
-        if barren is not None:
-            active &= ~barren | (values < (rarity + 4) * edge / first)[space.dofs].any(axis=0)
+        if spurious is not None:
+            active &= ~spurious | (values < (tail_height + 4) * edge / first)[space.dofs].any(axis=0)
         cells = np.flatnonzero(active)
         yield Support(
             cells,
             space.geometry if active.all() else space.geometry.part(cells),
-            barren is None and bool(contenders.all()),
+            spurious is None and bool(contenders.all()),
         )
         edge *= 2
 
 
 def _resolves(dynamics: Dynamics, values: Array) -> Array:
-    """Whether each cell can be solved at high order."""
+    """Whether each cell can be solved at high order.
+
+    That magnifies errors at the upper end of a steep cell, which is worth more in the bulk of the mass.
+    """
     space, local = dynamics.space, values[dynamics.space.dofs]
-    bulk, inner, outer = _STEEPEST[space.dim]
+    bulk, inner, outer = tuning.STEEPEST[space.dim]
     in_bulk = local.min(axis=0) < values.min() + bulk
     gentle = steepness(dynamics, local) < np.minimum(np.where(in_bulk, inner, outer), 4 * space.degree)
-    return gentle & (in_bulk | (space.surplus(local, space.degree - 1) < _SMOOTH))
+    return gentle & (in_bulk | (space.projection_error(local, space.degree - 1) < _SMOOTH))
 
 
 def _levelled(dynamics: Dynamics, values: Array) -> Array:
@@ -191,26 +198,26 @@ def _levelled(dynamics: Dynamics, values: Array) -> Array:
 
 
 def _settle(
-    dynamics: Dynamics, values: Array, border: Array, rough: bool, tolerance: float, rarity: float
+    dynamics: Dynamics, values: Array, border: Array, rough: bool, tolerance: float, tail_height: float
 ) -> tuple[Array, Array, Balance]:
     """Make passes until u is found. Also returns which cells were resolved, and the last system."""
     space = dynamics.space
-    unruly = np.zeros(space.geometry.cells, bool)
+    low_order = np.zeros(space.geometry.cells, bool)
     for count in range(_MOST_PASSES):
-        resolved = _resolves(dynamics, values) & ~unruly & (not rough)
+        resolved = _resolves(dynamics, values) & ~low_order & (not rough)
         balance = Balance(dynamics, values, resolved, border, 0.3 * tolerance)
         factors = balance.solve()
         step, failed = _logarithm(space, factors, resolved, balance.smallest)
         values = values - step
         # Cells that flipped to and fro would never settle.
-        unruly |= failed | (~resolved & (count > 2) & (not rough))
+        low_order |= failed | (~resolved & (count > 2) & (not rough))
 
         left = (
             masses_of(dynamics, values) * np.where(failed, 1, resolved * _misfits(space, factors, step))
         ).sum()
-        level = values[balance.wells.passes].max(initial=values.min()) + rarity
+        level = values[balance.wells.passes].max(initial=values.min()) + tail_height
         unfinished = (values[abs(step) > 0.7 * LARGEST_GAIN] < level).any()
-        if not rough and rarity <= -math.log(min(tolerance, 1e-11)) + 1:
+        if not rough and tail_height <= -math.log(min(tolerance, 1e-11)) + 1:
             # Only the mass is wanted, so u need not settle where it no longer moves the wells.
             floors = balance.wells.floors
             weights = np.exp(values[floors].min() - values[floors])
@@ -261,7 +268,7 @@ def least_values(space: Space, values: Array) -> Array:
     two degrees down, since u may have been lifted from the degree below.
     """
     local = values[space.dofs]
-    smooth, least = space.surplus(local, max(space.degree - 2, 0)) < _SMOOTH, local.min(axis=0)
+    smooth, least = space.projection_error(local, max(space.degree - 2, 0)) < _SMOOTH, local.min(axis=0)
     return np.where(smooth, np.maximum(space.lower_bounds(local), least - _DEEPEST_DIP), least - 1)
 
 

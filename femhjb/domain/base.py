@@ -38,8 +38,8 @@ class Domain(ABC):
     """The wells of the landscape, where they were needed to find the region."""
 
     @abstractmethod
-    def first_mesh(self, problem: Problem, tol: float) -> Mesh:
-        """A mesh on which the problem's functions are sampled well enough to start from."""
+    def first_mesh(self, problem: Problem, tol: float, fitted: bool = True) -> Mesh:
+        """A mesh that samples the problem's functions well. One from the user changes only if ``fitted``."""
 
     @abstractmethod
     def boundary(self, geometry: Geometry) -> Boundary: ...
@@ -56,7 +56,6 @@ class Domain(ABC):
     def reach(self, geometry: Geometry) -> float:
         """The least of the `distances` on the far field, which is inf if there is none."""
 
-    @abstractmethod
     def grown(
         self, mesh: Mesh, problem: Problem, tol: float, excess: float, reach: float
     ) -> tuple[Mesh, Array]:
@@ -64,6 +63,7 @@ class Domain(ABC):
 
         ``excess`` is the truncation error over what it may be, and ``reach`` the least `reach` that will do.
         """
+        return mesh, np.arange(mesh.nelements)
 
     @abstractmethod
     def _remedy(self, points: Array) -> str:

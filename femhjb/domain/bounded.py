@@ -22,8 +22,8 @@ class Bounded(Domain):
     mesh: Mesh
     stops: bool = False
 
-    def first_mesh(self, problem: Problem, tol: float) -> Mesh:
-        return fit_to_data(self.mesh, problem, tol)
+    def first_mesh(self, problem: Problem, tol: float, fitted: bool = True) -> Mesh:
+        return fit_to_data(self.mesh, problem, tol) if fitted else self.mesh
 
     def boundary(self, geometry: Geometry) -> Boundary:
         return Boundary(geometry.on_boundary & self.stops, np.zeros_like(geometry.on_boundary))
@@ -36,11 +36,6 @@ class Bounded(Domain):
 
     def reach(self, geometry: Geometry) -> float:
         return math.inf
-
-    def grown(
-        self, mesh: Mesh, problem: Problem, tol: float, excess: float, reach: float
-    ) -> tuple[Mesh, Array]:
-        return mesh, np.arange(mesh.nelements)
 
     def _remedy(self, points: Array) -> str:
         return "It lies outside the mesh."

@@ -55,7 +55,7 @@ class WholeSpace(Domain):
             center = origin if radius else np.where(off_centre, (low + high) / 2, 0)
         distances = np.linalg.norm(wells - center[:, None], axis=0)
         extent = (distances + found.widths(math.sqrt(coldest * hottest))[lowest]).max()
-        cold, hot = (found.reach(center, beta * _rarity(problem, tol)) for beta in (coldest, hottest))
+        cold, hot = (found.reach(center, beta * _tail_height(problem, tol)) for beta in (coldest, hottest))
         if cold > _WIDEST * (distances + widths).max():
             raise InputError(
                 "The landscape grows too slowly to hold the process at these temperatures, so there is no "
@@ -68,16 +68,18 @@ class WholeSpace(Domain):
             )
         return cls(center, max(radius or 0, float(extent), cold), found, hot)
 
-    def first_mesh(self, problem: Problem, tol: float) -> Mesh:
+    def first_mesh(self, problem: Problem, tol: float, fitted: bool = True) -> Mesh:
         """Even layers in the ball, growing shells around it, and small cells in wells that may matter."""
         dim, found = problem.dim, self.survey
         # On a horizon each cell costs many time steps, and nothing need hold the process back.
-        layers = tuning.layers(dim, tol if problem.horizon is None else 10 * tol)
+        layers = tuning.at_tolerance(tuning.LAYERS[dim], tol if problem.horizon is None else 10 * tol)
         wanted = 2.2 if problem.horizon is None else 3.2
         outer = self.radius * min(wanted, tuning.FIRST_REACH[dim] * wanted / 2.2)
         if found is not None:
             hottest = temperature_range(problem)[1]
-            kept = _lowest(problem, found) | (found.depths <= found.minimum + hottest * _rarity(problem, tol))
+            kept = _lowest(problem, found) | (
+                found.depths <= found.minimum + hottest * _tail_height(problem, tol)
+            )
             wells, widths = found.wells[:, kept], found.widths(hottest)[kept]
             farthest = (np.linalg.norm(wells - self.center[:, None], axis=0) + widths).max()
             outer = max(
@@ -124,7 +126,7 @@ class WholeSpace(Domain):
         )
 
 
-def _rarity(problem: Problem, tol: float) -> float:
+def _tail_height(problem: Problem, tol: float) -> float:
     """The rise of a Gibbs law's exponent beyond which lies less than ``tol`` of its mass."""
     return math.log(1 / tol) + problem.dim
 

@@ -80,7 +80,9 @@ def coefficient_errors(low: Dynamics, high: Dynamics) -> Array:
         difference = lift @ low.space.fit(coarse) - fine
         return np.linalg.norm(difference.reshape(-1, *space.weights.shape), axis=0)
 
-    drift = change(low.slope, high.slope) / (1 / space.geometry.widths + np.linalg.norm(high.slope, axis=0))
+    drift = change(low.scaled_drift, high.scaled_drift) / (
+        1 / space.geometry.widths + np.linalg.norm(high.scaled_drift, axis=0)
+    )
     errors = drift + change(np.log(low.temperature), np.log(high.temperature))
     return errors if low.shape is None or high.shape is None else errors + change(low.shape, high.shape)
 
@@ -107,7 +109,7 @@ def indicators(
     local, potential = values[space.dofs], high.potential[space.dofs]
     lowest, passes = potential.min(axis=0), _passes(high, wells, values, scale)
     importance = (1 + np.maximum(lowest - passes.max(initial=height), 0) / 4) ** -4
-    rough = (space.surplus(local, degree) + known) / np.maximum(abs(local).max(axis=0), scale)
+    rough = (space.projection_error(local, degree) + known) / np.maximum(abs(local).max(axis=0), scale)
     extents = np.minimum(1, np.ptp(potential, axis=0) + space.geometry.widths / np.ptp(space.mesh.p))
     changes = extents * (space.rule.weights @ coefficient_errors(low.dynamics, high.dynamics))
     # Quadrature misplaces a jump of the coefficients. Along a surface, such errors partly cancel.
@@ -122,9 +124,9 @@ def indicators(
     # Its right side needs the mass of each well. Gauss points square the error of interpolation.
     floors = np.r_[-np.inf if stops else high.potential[wells.floors[0]], high.potential[wells.floors[1:]]]
     floors = floors.take(wells.labels[space.mesh.t], mode="clip").max(axis=0)
-    own += space.surplus(np.exp(np.minimum(floors - potential, 0)), degree) ** 2
+    own += space.projection_error(np.exp(np.minimum(floors - potential, 0)), degree) ** 2
     change = high.potential - low.space.transfer(low.potential, space)
-    tilts = importance * space.surplus(change[space.dofs], 0)
+    tilts = importance * space.projection_error(change[space.dofs], 0)
     barriers = abs(change[wells.passes] - change[wells.floors[1:]])[passes > -np.inf].max(initial=0)
     crossed = np.concatenate([rim[lowest[rim] < top + 2] for rim, top in zip(rims, passes, strict=True)])
     barriers += tilts[crossed].max(initial=0)
@@ -134,8 +136,8 @@ def indicators(
 def _jumps(dynamics: Dynamics) -> Array:
     """The relative size of a switch of the policy in each cell, or for the temperature also next to it."""
     space = dynamics.space
-    warmth, size = space.fit(np.log(dynamics.temperature)), abs(dynamics.slope).max(axis=(0, 1))
-    kinks = space.surplus(space.fit(dynamics.slope), max(space.degree - 1, 2)).max(axis=0)
+    warmth, size = space.fit(np.log(dynamics.temperature)), abs(dynamics.scaled_drift).max(axis=(0, 1))
+    kinks = space.projection_error(space.fit(dynamics.scaled_drift), max(space.degree - 1, 2)).max(axis=0)
     return abs(warmth - space.average(warmth)).max(axis=0) + kinks / (size + 1 / space.geometry.widths)
 
 
@@ -169,7 +171,7 @@ def _direct_potential(solved: DiscreteSolution) -> Array | None:
         values = problem.landscape(space.nodes) / temperature_range(problem)[0]
     elif space.dim == 1:
         roots, lengths = np.sqrt(space.rule.weights)[:, None], space.geometry.jacobian[0, 0]
-        slopes = solved.dynamics.slope[0] * lengths
+        slopes = solved.dynamics.scaled_drift[0] * lengths
         local = np.linalg.lstsq(roots * space.rule.tables[1], roots * slopes)[0]
         left, right = np.where(lengths > 0, local[:2], local[1::-1])
         order, local = np.argsort(space.geometry.centroids[0]), local - right

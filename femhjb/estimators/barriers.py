@@ -32,7 +32,7 @@ def doubtful_mass(dynamics: Dynamics, changes: Array, cells: Array, weights: Arr
     parts = np.zeros(geometry.cells)
     if cells.size < 2:
         return parts
-    slopes, (first, second) = mean @ dynamics.slope, geometry.mesh.f2t[:, geometry.mesh.f2t[1] >= 0]
+    slopes, (first, second) = mean @ dynamics.scaled_drift, geometry.mesh.f2t[:, geometry.mesh.f2t[1] >= 0]
 
     def climbs(tails: Array, heads: Array) -> Array:
         steps, slope = (

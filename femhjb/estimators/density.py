@@ -2,7 +2,7 @@
 
 Each degree k has its own policy, and so its own density p_k. Then
 
-    error = C · (max(½∫|p_k − p_{k−1}|, χ‖η‖₂) + error of low-order fluxes + `doubtful_mass`).
+    error = C · √(max(½∫|p_k − p_{k−1}|, χ‖η‖₂)² + (error of low-order fluxes + `doubtful_mass`)²).
 
 η is what each cell's error adds to the wells' weights, by the adjoint equation. It sets a floor, since the
 two degrees may agree on those weights by chance. C is the `safety` of the value function.
@@ -27,7 +27,7 @@ from femhjb.estimators.truncation import CLEARANCE
 from femhjb.estimators.value import COMMON, safety
 from femhjb.fem.lattice import lattice
 from femhjb.fem.space import Space
-from femhjb.hjb.relaxation import mean_diagonal
+from femhjb.hjb.pointwise import mean_diagonal
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
 
@@ -41,7 +41,8 @@ def estimate_density(
 ) -> ErrorEstimate[Any]:
     """With a ``focus``, which marks the quadrature points of a rare set, errors are relative to its mass."""
     far, reach, accuracy = pair.far_cells, pair.domain.reach(pair.geometry), min(tol, 1e-3)
-    low = potential_of(pair.low, pair.potential, 0.3 * accuracy, prune=focus is None)
+    low = pair.density if focus is None and accuracy >= 0.8 * pair.tol else None
+    low = low or potential_of(pair.low, pair.potential, 0.3 * accuracy, prune=focus is None)
     needed = max(reach_of_mass(pair.low, low, COMMON * tol, True), CLEARANCE * bool(focus)) if adapt else 0
     if adapt and (low.masses[:, far].sum() > max(0.02, tol) or needed > 4 * reach):
         if reach > _FARTHEST and math.isinf(needed or math.inf):
@@ -55,14 +56,10 @@ def estimate_density(
     emphasis = np.ones(high.masses.shape) if focus is None else 1.0 * focus(pair.high.space)
     emphasis /= (emphasis * high.masses).sum() + 1e-280
     error, indicators = _compare(pair, low, high, emphasis)
-    if tol < error + COMMON * tol < 10 * tol:
-        # What the last pass left where there is little mass can look like an error of the degree.
-        low = potential_of(pair.low, start, 0.3 * accuracy, low, prune=focus is None)
-        error, indicators = _compare(pair, low, high, emphasis)
 
     potential = high if pair.answer is pair.high else low
     return ErrorEstimate(
-        StationaryLaw(pair.answer.value, potential.values, potential.dynamics.bending),
+        StationaryLaw(pair.answer.value, potential.values, potential.dynamics.div_a),
         error + COMMON * tol,
         indicators,
         additive=True,
@@ -76,7 +73,7 @@ def estimate_density(
 def error_shown_by(difference: Array) -> float:
     """The higher degree's error in total variation, from the ``difference`` (q, cells) of the two's masses.
 
-    What cancels within cells is the lower degree's wiggle, of which the higher has well under half.
+    What cancels within cells is the lower degree's high-order part, of which the higher has well under half.
     """
     return float(0.6 * abs(difference).sum() + 0.4 * abs(difference.sum(axis=0)).sum()) / 2
 
@@ -98,7 +95,7 @@ def _compare(pair: DegreePair, low: Potential, high: Potential, emphasis: Array)
     goal = (signs + masses * (np.sign(shifts) - means / (weights + 1e-300))[basins]) / 2
     goal -= goal.sum() * high.masses
     # An error is made where the coefficients differ or u is rough. Elsewhere it is only carried along.
-    rough = [change - space.element.projection(pair.low.space.degree - 1) @ change]
+    rough = [tuning.ROUGH_POTENTIAL * (change - space.element.projection(pair.low.space.degree - 1) @ change)]
     rough += [_misplaced_switches(pair)] if space.dim == 1 and not pair.problem.exploration else []
     first, second = np.moveaxis(np.array(rough)[:, lattice(space.element).ends], 1, 0)
     other = Dynamics(space, drift, diffusion, high.dynamics.far_field)
@@ -120,7 +117,7 @@ def _compare(pair: DegreePair, low: Potential, high: Potential, emphasis: Array)
     own = space.sample(change - space.element.projection(1) @ change) + np.log(warming)
     indicators = (masses * np.minimum(abs(own), 1)).sum(axis=0) / 2 + carried + common
     distance = max(error_shown_by(difference), tuning.BY_CHANCE * float(np.linalg.norm(carried)))
-    return safety(pair) * float(distance + common.sum()), indicators
+    return safety(pair) * math.hypot(distance, common.sum()), indicators
 
 
 def _floors(pair: DegreePair, potential: Potential) -> Array:

@@ -45,7 +45,9 @@ def evolve(
 def _checkpoints(pair: DegreePair, dynamics: Dynamics, last: float) -> Array:
     """Times on the way to a late one, at which to see whether the mesh resolves the transient."""
     inside = pair.low.norm.inside[dynamics.space.dofs].any(axis=0)
-    shear = np.ptp(dynamics.slope * dynamics.temperature, axis=1).max(axis=0) / (2 * pair.geometry.radii)
+    shear = np.ptp(dynamics.scaled_drift * dynamics.temperature, axis=1).max(axis=0) / (
+        2 * pair.geometry.radii
+    )
     checkpoints = _CHECKPOINT_RATIO ** np.arange(1, 6) / max(np.median(shear[inside]), 1e-200)
     return checkpoints[checkpoints < last / 2]
 
@@ -78,7 +80,7 @@ def _transport(solved: DiscreteSolution, floors: Array, no_upwinding: Array) -> 
 
     @lru_cache(maxsize=1)
     def at(time: float) -> Transport:
-        _, drift, diffusion = solved.timeline.at(time).relaxed_samples(scheme.hamiltonian(time)).response
+        _, drift, diffusion = solved.timeline.at(time).pointwise_samples(scheme.hamiltonian(time)).response
         return Transport(
             Dynamics(scheme.space, drift, diffusion, scheme.boundary.far_field), floors, no_upwinding
         )
@@ -138,7 +140,7 @@ def _estimate(
         if barrier is not None:
             # The flux that a cell's error carries in this time, up to the cell's relative error.
             least = space.geometry.widths**2 / space.geometry.volumes / end
-            leaks = space.surplus(local, coarse.degree) / np.maximum(abs(local).max(axis=0), least)
+            leaks = space.projection_error(local, coarse.degree) / np.maximum(abs(local).max(axis=0), least)
             leaks *= barrier
             shares = np.maximum(shares, 0.01 * leaks)
             # If both degrees leak freely, they agree on the stationary density, and both are wrong.
@@ -146,7 +148,7 @@ def _estimate(
         if end in times:
             error = error_shown_by(space.weights * difference)
             error += abs((space.weights * high.clip(0)).sum() - 1)
-            law = TransientLaw(pair.high.timeline.at(end), values, transport.dynamics.bending)
+            law = TransientLaw(pair.high.timeline.at(end), values, transport.dynamics.div_a)
             laws.append((law, float(error + missed + doubt + _IN_TIME * tol / 2)))
 
     error = max(error for _, error in laws)

@@ -41,7 +41,7 @@ def _truncation(generator: Generator, pair: DegreePair, far: Array, rate: float,
     """However little mass lies far out, the pull there has to be strong enough to keep slower modes away."""
     space, dynamics = generator.space, generator.dynamics
     outer, mean = pair.far_cells, space.rule.weights
-    gradient = dynamics.inverse_times(dynamics.slope)
+    gradient = dynamics.inverse_times(dynamics.scaled_drift)
     radii = pair.domain.length(pair.geometry) * pair.domain.distances(space.points)
     rise = (mean @ (np.linalg.norm(gradient, axis=0) * radii))[outer]
     margin = np.maximum(1 - rate / ((mean @ _pull(dynamics, gradient))[outer] + 1e-300), 0)

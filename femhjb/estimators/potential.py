@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial import KDTree
 
+from femhjb import tuning
 from femhjb.adaptive.discrete import DiscreteSolution
 from femhjb.adaptive.pair import NodalField
 from femhjb.diffusion.stationary import Potential, lift, solve_potential
@@ -16,7 +17,6 @@ from femhjb.support.arrays import Array
 
 __all__ = ["as_start", "potential_of", "spurious_cells"]
 
-_GENTLE = 30  # a rise of u to a pass
 _SPURIOUS = 30  # a rise of f across a cell, in top temperatures
 
 
@@ -33,12 +33,17 @@ def potential_of(
             return solve_potential(solved.dynamics, lift(*start, solved.space), tol, like=like, **options)
         except (NewtonError, LinearSolveError) as failure:
             logging.getLogger("femhjb").info("Starting the density afresh, as %s.", failure)
-    return solve_potential(solved.dynamics, None, tol, barren=spurious_cells(solved), **options)
+    return solve_potential(solved.dynamics, None, tol, spurious=spurious_cells(solved), **options)
 
 
-def as_start(potential: Potential, solved: DiscreteSolution) -> NodalField | None:
+def as_start(potential: Potential | None, solved: DiscreteSolution) -> NodalField | None:
     """u as the start for finer meshes, unless its barriers are so high that a fresh one is better."""
-    gentle = potential.support.complete and potential.values[potential.wells.passes].max(initial=0) < _GENTLE
+    if potential is None:
+        return None
+    gentle = (
+        potential.support.complete
+        and potential.values[potential.wells.passes].max(initial=0) < tuning.GENTLE_BARRIER
+    )
     # Without a landscape's smooth tails, interpolation digs false wells, on which the iteration in 3D stalls.
     gentle &= solved.space.dim < 3 or solved.norm.problem.landscape is not None
     return NodalField(solved.space, potential.values) if gentle else None
@@ -52,7 +57,7 @@ def spurious_cells(solved: DiscreteSolution) -> Array:
     domain, dynamics, geometry = solved.norm.domain, solved.dynamics, solved.space.geometry
     if domain.survey is None:
         return np.zeros(geometry.cells, bool)
-    drifts = (np.linalg.norm(dynamics.slope, axis=0) * dynamics.temperature).mean(axis=0)
+    drifts = (np.linalg.norm(dynamics.scaled_drift, axis=0) * dynamics.temperature).mean(axis=0)
     steep = drifts * geometry.widths > _SPURIOUS * temperature_range(solved.norm.problem)[1]
     steep &= (domain.distances(geometry.corners) > 1).all(axis=0)
     if (far := domain.survey.wells[:, domain.distances(domain.survey.wells) > 1]).size:

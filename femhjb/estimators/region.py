@@ -7,27 +7,29 @@ import numpy as np
 
 from femhjb.adaptive.discrete import DiscreteSolution
 from femhjb.adaptive.pair import NodalField
+from femhjb.diffusion.stationary import Potential
 from femhjb.domain.base import Domain
 from femhjb.estimators.far_mass import reach_of_mass
-from femhjb.estimators.potential import as_start, potential_of
+from femhjb.estimators.potential import potential_of
 from femhjb.fem.linear import LinearSolveError
 from femhjb.fem.newton import NewtonError
 from femhjb.support.errors import InputError
 
-__all__ = ["needed_region"]
+__all__ = ["MOST_WIDENINGS", "needed_region"]
+
+MOST_WIDENINGS = 10
 
 
 def needed_region(
     solved: DiscreteSolution, start: NodalField | None, tol: float, share: float, final: bool = False
-) -> tuple[Domain, NodalField | None]:
+) -> tuple[Domain, Potential | None]:
     """The domain, with a larger region if this one leaves out a pass or ``share * tol`` of the mass.
 
-    Also returns the potential that shows it, if it will serve as a start. Only a ``final`` solution is worth
-    the look beyond its mesh.
+    Also returns the potential that shows it. Only a ``final`` solution is worth the look beyond its mesh.
     """
     domain = solved.norm.domain
     if not solved.scheme.far_cells.size:
-        return domain, start
+        return domain, None
     try:
         if not _drifts_inwards(solved):
             return domain, None
@@ -46,11 +48,11 @@ def needed_region(
     beyond = reach_of_mass(solved, potential, share * tol) if final else 0.0
     if math.isinf(beyond):
         return domain, None
-    return domain.widened(max(held, beyond)), as_start(potential, solved)
+    return domain.widened(max(held, beyond)), potential
 
 
 def _drifts_inwards(solved: DiscreteSolution) -> bool:
     """On the far field, on the whole, as a stationary law needs."""
     facet, cell = np.nonzero(solved.scheme.boundary.far_field)
-    slopes = solved.dynamics.slope[..., cell].mean(axis=1)
+    slopes = solved.dynamics.scaled_drift[..., cell].mean(axis=1)
     return bool((slopes * solved.space.geometry.normals[:, facet, cell]).sum() > 0)

@@ -15,7 +15,7 @@ from femhjb.domain.fitting import fit_to_functions
 from femhjb.fem.law import Law
 from femhjb.fem.leaves import Leaves, Peaks
 from femhjb.functions.function import Function, require_finite
-from femhjb.hjb.relaxation import mean_diagonal
+from femhjb.hjb.pointwise import mean_diagonal
 from femhjb.mesh.geometry import Geometry
 from femhjb.mesh.refinement import bisect, fit_to_surface
 from femhjb.support.arrays import Array

@@ -116,7 +116,7 @@ def _wall_effect(solved: DiscreteSolution, allowed: float) -> float:
     if effect is None:
         if _climb(solved) > -math.log(min(allowed / 0.3, solved.norm.tol)):
             return 0.0
-        load = solved.scheme.wall_load(value.values, solved.jacobian.trends)
+        load = solved.scheme.wall_load(value.values)
         effect = solved.jacobian.solve(load, 1e-3 * min(1, 1e3 * allowed))
     return float((abs(effect) / solved.norm.scales(value))[solved.norm.inside].max())
 

@@ -54,7 +54,9 @@ def local_errors(pair: DegreePair) -> tuple[float, Array]:
     for fine in pair.high.timeline.snapshots:
         difference, scales = pair.differences(fine.time), norm.scales(fine)
         error = max(error, float(abs(difference / scales)[norm.inside].max()))
-        parts = np.maximum(parts, space.surplus(difference[space.dofs], 1) / scales[space.dofs].min(axis=0))
+        parts = np.maximum(
+            parts, space.projection_error(difference[space.dofs], 1) / scales[space.dofs].min(axis=0)
+        )
     return error, parts
 
 
@@ -62,7 +64,7 @@ def high_order_part(solved: DiscreteSolution) -> Array:
     """The scaled size of v's highest terms in each cell: a guess at the error from one degree alone."""
     value, space = solved.value, solved.space
     scales = solved.norm.scales(value)[space.dofs].min(axis=0)
-    return space.surplus(value.values[space.dofs], space.degree - 1) / scales
+    return space.projection_error(value.values[space.dofs], space.degree - 1) / scales
 
 
 def safety(pair: DegreePair) -> float:
@@ -73,7 +75,9 @@ def safety(pair: DegreePair) -> float:
     """
     problem, corner = pair.problem, pair.geometry.mesh.p[:, :1]
     kinked = problem.exploration == 0 or any(len(function.switches(corner)) for function in problem.functions)
-    return (10 if problem.dim == 1 else 1.7 if kinked else 1) * (2 if pair.answer is pair.low else 1)
+    return (tuning.LINE_SAFETY if problem.dim == 1 else tuning.KINK_SAFETY if kinked else 1) * (
+        2 if pair.answer is pair.low else 1
+    )
 
 
 def importance(solved: DiscreteSolution) -> Array:
@@ -94,7 +98,7 @@ def _attractive_errors(pair: DegreePair) -> Array:
     cells = (norm.attractive(value.values) & ~norm.inside)[space.dofs].any(axis=0)
     local = value.values[space.dofs]
     size = abs(local + value.offset).max(axis=0) + norm.scales(value).max()
-    return cells * space.surplus(local, max(space.degree - 2, 1)) / size
+    return cells * space.projection_error(local, max(space.degree - 2, 1)) / size
 
 
 def _hidden_switches(pair: DegreePair) -> Array:

@@ -1,16 +1,16 @@
 """Newton's method, which keeps a factorised Jacobian for as long as it contracts quickly."""
 
 from collections.abc import Callable
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import numpy as np
 
+from femhjb import tuning
 from femhjb.fem.linear import LinearSolveError
 from femhjb.support.arrays import Array
 
-__all__ = ["NewtonError", "Root", "newton"]
+__all__ = ["NewtonError", "newton"]
 
-_REUSE = 0.2  # the contraction that an old Jacobian has to achieve
 _LINEAR_ACCURACY = 3e-3  # the relative error of a step from an iterative solver
 _RUNAWAY = 1e5  # how much longer than an earlier step a step may be
 _PATIENCE = 4  # Jacobians without a new shortest step, before steps are damped
@@ -31,13 +31,6 @@ class Jacobian(Protocol):
 J = TypeVar("J", bound=Jacobian)
 
 
-class Root(NamedTuple, Generic[J]):
-    values: Array
-    jacobian: J
-    """The last one that was built."""
-    steps: int
-
-
 def newton(
     equation: Callable[[Array], tuple[Array, Callable[[], J]]],
     start: Array,
@@ -47,8 +40,8 @@ def newton(
     reduction: float = 0.0,
     jacobian: J | None = None,
     most: int = 25,
-) -> Root[J]:
-    """Find where an equation's residual vanishes, building at most ``most`` Jacobians.
+) -> tuple[Array, J]:
+    """Find where a residual vanishes, building at most ``most`` Jacobians, and return the last.
 
     ``equation(values)`` gives the residual and a function that builds the Jacobian there, and
     ``norm(step, values)`` the size of a step. The iteration stops when the error that is left is
@@ -68,7 +61,7 @@ def newton(
             if jacobian is not None:
                 step = jacobian.solve(residual, _LINEAR_ACCURACY)
                 size = norm(step, values)
-            if jacobian is None or not size <= max(_REUSE * previous, 0.1 * tolerance):
+            if jacobian is None or not size <= max(tuning.REUSE * previous, 0.1 * tolerance):
                 if built == most or damping < 0.25:
                     raise NewtonError(
                         f"steps were still {previous:.1e} after {built} Jacobians", step, closest
@@ -89,7 +82,7 @@ def newton(
             values, steps = values - damping * step, steps + 1
             # An old Jacobian contracts about half as well on the next step as it did on the last.
             if size * (min(1.0, max(3 * size / previous, 0.01)) if steps > 1 else 1.0) <= tolerance:
-                return Root(values, jacobian, steps)
+                return values, jacobian
             previous = size
             if damping < 1 and size < 0.3 * shortest:
                 damping = 1.0

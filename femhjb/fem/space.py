@@ -121,7 +121,7 @@ class Space:
         second = self.element.derivatives[self.dim + 1 :] @ (local - local[0])
         return np.einsum("tc,tnc->nc", self.geometry.trace_factors, second)
 
-    def surplus(self, local: Array, degree: int) -> Array:
+    def projection_error(self, local: Array, degree: int) -> Array:
         """How far, in each cell, local values ``(..., n, cells)`` are from polynomials of a degree."""
         return abs(local - self.element.projection(degree) @ local).max(axis=-2)
 

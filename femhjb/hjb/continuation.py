@@ -13,7 +13,7 @@ from itertools import count
 import numpy as np
 
 from femhjb.fem.newton import NewtonError
-from femhjb.hjb.relaxation import mean_diagonal
+from femhjb.hjb.pointwise import mean_diagonal
 from femhjb.hjb.scheme import PLAIN, Norm, Root, Scheme
 from femhjb.hjb.value import ValueFunction
 from femhjb.support.arrays import Array
@@ -69,7 +69,7 @@ def _troubled(value: ValueFunction, step: Array | None, share: float) -> Array:
     if step is None or not np.isfinite(step).all():
         return np.ones(space.geometry.cells, bool)
     local = value.values[space.dofs]
-    bends = space.surplus(step[space.dofs], 1) / (
+    bends = space.projection_error(step[space.dofs], 1) / (
         np.ptp(local, axis=0) + np.median(np.ptp(local, axis=0)) + 1e-100
     )
     touched = np.zeros(space.mesh.nvertices, bool)
@@ -79,7 +79,7 @@ def _troubled(value: ValueFunction, step: Array | None, share: float) -> Array:
 
 def _upwind_viscosity(scheme: Scheme, value: ValueFunction) -> Array:
     """max |b|·h/2k in each cell or, where there is little drift, a part of the noise."""
-    space, control = scheme.space, value.relaxed_samples(scheme.hamiltonian(), accuracy=PLAIN)
+    space, control = scheme.space, value.pointwise_samples(scheme.hamiltonian(), accuracy=PLAIN)
     speed = np.linalg.norm(control.response.drift, axis=0).reshape(space.weights.shape)
     noise = (mean_diagonal(control.response.diffusion) + control.damping).reshape(space.weights.shape)
     upwind = speed * space.geometry.widths / (2 * space.degree)
@@ -95,7 +95,7 @@ def _stabilised(scheme: Scheme, guess: ValueFunction, norm: Norm) -> ValueFuncti
     offsets = space.points.reshape(space.dim, -1) - space.nodes.mean(axis=1, keepdims=True)
     squares, elapsed = (offsets**2).sum(axis=0), 0.0
     for _ in range(_MOST_HORIZONS):
-        _, drift, diffusion = guess.relaxed_samples(scheme.hamiltonian(), accuracy=PLAIN).response
+        _, drift, diffusion = guess.pointwise_samples(scheme.hamiltonian(), accuracy=PLAIN).response
         rates = ((drift * offsets).sum(axis=0) + mean_diagonal(diffusion)) / squares
         # Polynomials of every degree that the elements hold have to decay within a step.
         growth = space.degree * rates[squares > squares.max() / 4].max()

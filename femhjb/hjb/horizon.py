@@ -55,7 +55,7 @@ def step_back(
         for step in march(stage, start, late - early, norm, tolerance, longest):
             snapshots.append(replace(last, values=step.values, time=clock(step.time), rates=-step.rates))
             if walls:
-                load = scheme.wall_load(step.values, step.jacobian.trends)
+                load = scheme.wall_load(step.values)
                 for _ in range(round(step.length / step.lag)):  # implicit Euler, with the Jacobian at hand
                     source = step.jacobian.source_load(space.sample(effect[space.dofs]) / step.lag)
                     effect = step.jacobian.solve(load + source, 1e-5)

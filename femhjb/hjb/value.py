@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from femhjb.fem.space import Hosts, Space
-from femhjb.hjb.relaxation import Relaxed, mean_diagonal, relax
+from femhjb.hjb.pointwise import PointwiseSolution, mean_diagonal, solve_pointwise
 from femhjb.problems.base import Hamiltonian, Problem, Response
 from femhjb.problems.policies import Policy
 from femhjb.support.arrays import Array
@@ -43,14 +43,14 @@ class ValueFunction:
 
     def excess(self, points: Array, cells: Array) -> Array:
         """The Laplacian that the equation asks for, less that of the polynomial, point by point."""
-        return self._relax(points, cells)[2].excess
+        return self._pointwise(points, cells)[2].excess
 
     def response(self, points: Array, cells: Array) -> Response:
         """The running cost (entropy included), drift and diffusion under the optimal policy."""
-        _, gradient, relaxed = self._relax(points, cells)
-        response = relaxed.response
+        _, gradient, control = self._pointwise(points, cells)
+        response = control.response
         return response._replace(
-            value=response.value - response.derivative_terms(gradient, relaxed.curvature)
+            value=response.value - response.derivative_terms(gradient, control.curvature)
         )
 
     def temperature_and(self, local: Array, points: Array, cells: Array) -> tuple[Array, Array]:
@@ -61,13 +61,13 @@ class ValueFunction:
         return mean_diagonal(diffusion).reshape(fields[0].shape), fields[0]
 
     def policy(self, points: Array, cells: Array) -> Policy:
-        hamiltonian, gradient, relaxed = self._relax(points, cells)
-        return hamiltonian.policy(gradient, relaxed.curvature)
+        hamiltonian, gradient, control = self._pointwise(points, cells)
+        return hamiltonian.policy(gradient, control.curvature)
 
-    def relaxed_samples(
+    def pointwise_samples(
         self, hamiltonian: Hamiltonian, space: Space | None = None, **options: Any
-    ) -> Relaxed:
-        """The relaxed equation at the quadrature points of a space on this mesh, as of ``hamiltonian``."""
+    ) -> PointwiseSolution:
+        """The pointwise solution at the quadrature points of a space on this mesh, as of ``hamiltonian``."""
         space = space or self.space
         basis = space.rule.tables[0] if space is self.space else self.space.element.basis(space.rule.points)
         return self._solve(hamiltonian, basis @ self._jet, np.arange(space.geometry.cells), **options)
@@ -86,7 +86,7 @@ class ValueFunction:
         curvature = space.laplacian(local) if self.problem.isotropic else space.hessian(local)
         return np.concatenate([target[None], space.gradient(local), curvature.reshape(-1, *local.shape)])
 
-    def _relax(self, points: Array, cells: Array) -> tuple[Hamiltonian, Array, Relaxed]:
+    def _pointwise(self, points: Array, cells: Array) -> tuple[Hamiltonian, Array, PointwiseSolution]:
         dim, jet = self.space.dim, self.space.interpolate(self._jet, points, cells)
         hamiltonian = self.problem.hamiltonian(points.reshape(dim, -1), self.time)
         return hamiltonian, jet[1 : dim + 1].reshape(dim, -1), self._solve(hamiltonian, jet, cells)
@@ -98,14 +98,14 @@ class ValueFunction:
         cells: Array,
         viscosity: Array | None = None,
         **options: Any,
-    ) -> Relaxed:
+    ) -> PointwiseSolution:
         dim = self.space.dim
         spacing = np.broadcast_to(self.space.geometry.widths[cells] / (2 * self.space.degree), jet.shape[1:])
         if viscosity is not None and viscosity.any():
             options["viscosity"] = np.broadcast_to(viscosity[cells], spacing.shape).ravel()
         jet = jet.reshape(len(jet), -1)
         curvature = jet[dim + 1] if self.problem.isotropic else jet[dim + 1 :].reshape(dim, dim, -1)
-        return relax(
+        return solve_pointwise(
             self.problem, hamiltonian, jet[0], jet[1 : dim + 1], curvature, spacing.ravel(), **options
         )
 

@@ -160,14 +160,14 @@ def test_a_loose_tolerance_is_met_among_deep_wells(landscape, span, discount, ex
     assert loose.tv(tight) < 1e-3
 
 
-def test_wells_in_barren_cells_get_no_mass():
+def test_wells_in_spurious_cells_get_no_mass():
     space = Space(Geometry(femhjb.ball(1, 2, 0.05)), 3)
     x = space.points.reshape(1, -1)
     dynamics = Dynamics(
         space, -4 * x * (x**2 - 1) - 0.5, np.full(x.size, 0.02), space.geometry.on_boundary & False
     )
     plain, wary = (
-        solve_potential(dynamics, None, 1e-4, prune=True, barren=space.geometry.centroids[0] < edge).masses
+        solve_potential(dynamics, None, 1e-4, prune=True, spurious=space.geometry.centroids[0] < edge).masses
         for edge in (-3, -0.5)
     )
     assert plain[space.points[0] < 0].sum() == pytest.approx(1)

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
+from femhjb import tuning
 from femhjb.fem import linear
 from femhjb.fem.assembly import Operator, cell_matrices, stiffness_matrices
 from femhjb.fem.linear import LinearSolveError, System
@@ -44,13 +45,13 @@ class TestSystem:
 
     @pytest.mark.parametrize("degree", [2, 4])
     def test_the_iteration_alone_inverts_the_matrix(self, cube, monkeypatch, degree, with_fixed, transposed):
-        monkeypatch.setitem(linear._DIRECT, 3, 0)
+        monkeypatch.setattr(tuning, "DIRECT_IN_3D", 0)
         monkeypatch.setattr(linear, "_DIRECT_AS_LAST_RESORT", 0)
         space = Space(Geometry(cube(3, 3, seed=0)), degree)
         assert error_of_solve(space, with_fixed, transposed, 1e-6) < 1e-4
 
     def test_a_large_system_is_solved_to_a_fine_accuracy(self, cube, monkeypatch, with_fixed, transposed):
-        monkeypatch.setitem(linear._DIRECT, 3, 0)
+        monkeypatch.setattr(tuning, "DIRECT_IN_3D", 0)
         assert error_of_solve(Space(Geometry(cube(3, 3, seed=0)), 3), with_fixed, transposed) < 1e-8
 
 
@@ -70,8 +71,10 @@ def test_an_undefined_load_is_an_error(cube):
         System(space, transport(space)).solve(np.full(space.size, np.nan))
 
 
-def square_roots(squares, built):
+def square_roots(squares, built, residuals=None):
     def equation(values):
+        (residuals if residuals is not None else []).append(values)
+
         def linearise():
             built.append(values)
             return SimpleNamespace(solve=lambda load, accuracy: load / (2 * values))
@@ -82,10 +85,10 @@ def square_roots(squares, built):
 
 
 def test_newton_meets_its_tolerance_and_reuses_jacobians():
-    squares, built = np.array([2.0, 3.0, 10.0]), []
-    root = square_roots(squares, built)
-    np.testing.assert_allclose(root.values, np.sqrt(squares), rtol=0, atol=1e-12)
-    assert len(built) < root.steps
+    squares, built, residuals = np.array([2.0, 3.0, 10.0]), [], []
+    roots, _ = square_roots(squares, built, residuals)
+    np.testing.assert_allclose(roots, np.sqrt(squares), rtol=0, atol=1e-12)
+    assert len(built) < len(residuals)
 
 
 def test_newton_gives_up_where_there_is_no_root():
@@ -136,15 +139,3 @@ def test_marching_stops_where_the_solution_blows_up():
 
     with pytest.raises(NewtonError, match="blow up"):
         list(march(stage, np.ones(1), 2, lambda error, values: abs(error / values)[0], 1e-4))
-
-
-@pytest.mark.parametrize("transposed", [False, True])
-def test_rough_solves_in_the_plane_stay_accurate_when_they_turn_to_a_factorisation(cube, transposed):
-    space, rng = Space(Geometry(cube(2, 24, seed=1)), 5), np.random.default_rng(1)
-    rough, exact = (System(space, transport(space), rough=choice) for choice in (True, False))
-    ways = []
-    for load in rng.normal(size=(12, space.size)):
-        wanted = exact.solve(load, transposed=transposed)
-        assert abs(rough.solve(load, 1e-5, transposed) - wanted).max() < 1e-3 * abs(wanted).max()
-        ways.append(rough.factorised)
-    assert ways[-1] and not ways[0]

@@ -117,7 +117,7 @@ def test_the_jacobian_matches_differences(cube, case, whole_space, inertia):
 
     held = equation(base)
     jacobian = held.linearise()
-    ahead, behind = (equation(base + sign * step * direction, held=held).vector for sign in (1, -1))
+    ahead, behind = (equation(base + sign * step * direction, held=held.control).vector for sign in (1, -1))
     np.testing.assert_allclose(jacobian.solve((ahead - behind) / (2 * step)), direction, rtol=0, atol=1e-5)
 
 

@@ -16,12 +16,12 @@ from femhjb.problems.base import Hamiltonian, Problem, Response
 from femhjb.support.arrays import Array, Selection
 from femhjb.support.errors import InputError
 
-__all__ = ["Relaxed", "mean_diagonal", "relax"]
+__all__ = ["PointwiseSolution", "mean_diagonal", "solve_pointwise"]
 
 _MOST_STEPS = 120
 
 
-class Relaxed(NamedTuple):
+class PointwiseSolution(NamedTuple):
     """The outcome at n points."""
 
     excess: Array
@@ -40,7 +40,7 @@ def mean_diagonal(diffusion: Array) -> Array:
     return diffusion if diffusion.ndim == 1 else np.trace(diffusion) / len(diffusion)
 
 
-def relax(
+def solve_pointwise(
     problem: Problem,
     hamiltonian: Hamiltonian,
     target: Array,
@@ -50,8 +50,8 @@ def relax(
     *,
     viscosity: Array | None = None,
     accuracy: float = 1e-9,
-    held: Relaxed | None = None,
-) -> Relaxed:
+    held: PointwiseSolution | None = None,
+) -> PointwiseSolution:
     """Solve for t at n points, given s, p, X and half the distance between nodes there.
 
     ``viscosity`` is added to the diffusion. The last step, of at most the relative size ``accuracy``,
@@ -110,7 +110,7 @@ def relax(
         for whole, part in zip(final, response, strict=True):
             for row, new in zip(whole.reshape(-1, target.size), part.reshape(-1, t.size), strict=True):
                 row[where] = new
-    return Relaxed(excess, curvature + unit * excess, final, damping, upwind)
+    return PointwiseSolution(excess, curvature + unit * excess, final, damping, upwind)
 
 
 def _stabilisation(
