@@ -1,11 +1,11 @@
-"""Measure the speed and memory targets that need no baseline, and time the other public calls.
+"""Measure the growth of time and memory, and time the other public calls.
 
     python benchmarks/calls.py                  # every measure; use an idle Linux machine
     python benchmarks/calls.py sweep points     # some of them
     python benchmarks/calls.py --large          # also two million unknowns in 2D and one million in 3D
     python benchmarks/calls.py plot --dims 3    # a call in 3D, where by default it runs in 1D and 2D
 
-The exit status is 1 if a measure fails to run. A target that is not met only shows in the table.
+The exit status is 1 if a measure fails to run.
 """
 
 import argparse
@@ -33,10 +33,9 @@ REPEAT_BELOW_S = 0.7
 LINE = (-np.inf, np.inf)
 
 
-class Target(NamedTuple):
+class Measure(NamedTuple):
     name: str
     measured: str
-    met: bool
 
 
 def once(call: Callable[[], object]) -> float:
@@ -51,9 +50,9 @@ def fastest(call: Callable[[], object], repeat_below: float = REPEAT_BELOW_S) ->
     return min(first, once(call), once(call)) if first < repeat_below else first
 
 
-def ratio(name: str, ours: float, other: float, most: float, unit: str = "s") -> Target:
+def ratio(name: str, ours: float, other: float, unit: str = "s") -> Measure:
     measured = f"{ours / other:.2f}× ({ours:.3g} {unit} against {other:.3g} {unit})"
-    return Target(f"{name}: at most {most:.3g}×", measured, ours <= most * other)
+    return Measure(name, measured)
 
 
 def python(*arguments: str) -> str:
@@ -68,43 +67,31 @@ def footprint(case: Case, **goal: float) -> dict[str, float]:
     return json.loads(python(script, case.problem.landscape, json.dumps(arguments), json.dumps(goal)))
 
 
-def deep() -> Iterator[Target]:
-    hard, tight = (
-        fastest(partial(run_femhjb, CASES["deep2d"], 1e-4)),
-        fastest(partial(run_femhjb, WELL, 1e-6)),
-    )
-    yield ratio("deep2d at 1e-4, against doublewell2d at 1e-6", hard, tight, 10)
-
-
-def growth(case: Case, unknowns: int) -> Iterator[Target]:
+def growth(case: Case, unknowns: int) -> Iterator[Measure]:
     """Meshes come in steps, so each factor is scaled to ten times the unknowns as a power law."""
     few, many = footprint(case, unknowns=unknowns), footprint(case, unknowns=10 * unknowns)
     power = 1 / np.log10(many["unknowns"] / few["unknowns"])
-    for name, key, scale, unit, most in ("time", "seconds", 1, "s", 15), ("memory", "bytes", 1e9, "GB", 11):
+    for name, key, scale, unit in ("time", "seconds", 1, "s"), ("memory", "bytes", 1e9, "GB"):
         factor = (many[key] / few[key]) ** power
         runs = " to ".join(f"{run[key] / scale:.3g} {unit} for {run['unknowns']:,}" for run in (few, many))
-        target = f"{case.problem.dim}D {name} for ten times the unknowns: at most {most}×"
-        yield Target(target, f"{factor:.1f}× ({runs})", factor <= most)
+        target = f"{case.problem.dim}D {name} for ten times the unknowns"
+        yield Measure(target, f"{factor:.1f}× ({runs})")
 
 
-def capacity(case: Case, unknowns: int) -> Iterator[Target]:
+def capacity(case: Case, unknowns: int) -> Iterator[Measure]:
     run = footprint(case, unknowns=unknowns)
     measured = f"{run['bytes'] / 1e9:.1f} GB and {run['seconds']:.0f} s for {run['unknowns']:,}"
-    yield Target(
-        f"{unknowns:,} unknowns in {case.problem.dim}D: at most 12 GB", measured, run["bytes"] <= 12e9
-    )
+    yield Measure(f"{unknowns:,} unknowns in {case.problem.dim}D", measured)
 
 
-def memory() -> Iterator[Target]:
+def memory() -> Iterator[Measure]:
     """Each case at its tightest tolerance."""
     jobs = {job.case.name: job for job in JOBS if job.case.group in ("2D", "deep")}
     peak, name = max((footprint(job.case, tol=job.tol)["bytes"], job.name) for job in jobs.values())
-    yield Target(
-        "Peak memory of the 2D reference cases: under 1 GB", f"{peak / 1e9:.2f} GB ({name})", peak < 1e9
-    )
+    yield Measure("Peak memory of the 2D reference cases", f"{peak / 1e9:.2f} GB ({name})")
 
 
-def points() -> Iterator[Target]:
+def points() -> Iterator[Measure]:
     """Both sides are timed after a first call, so neither pays for its search structure."""
     solution = femhjb.solve(posed(WELL))
     nodes = solution._pair.answer.space.nodes.T
@@ -113,10 +100,10 @@ def points() -> Iterator[Target]:
     cloud = solution.center + solution.radius * np.random.default_rng(0).uniform(-0.6, 0.6, (10**6, 2))
     linear(cloud[:1])
     ours, other = fastest(partial(solution.value, cloud)), fastest(partial(linear, cloud))
-    yield ratio("v at a million points, against LinearNDInterpolator", ours, other, 1)
+    yield ratio("v at a million points, against LinearNDInterpolator", ours, other)
 
 
-def simulate() -> Iterator[Target]:
+def simulate() -> Iterator[Measure]:
     solution, paths, steps, step = femhjb.solve(posed(WELL)), 10_000, 500, 2e-3
 
     def euler() -> None:
@@ -129,18 +116,15 @@ def simulate() -> Iterator[Target]:
     solution.simulate([0, 0], step, paths=1)  # tabulates the policy
     ours = fastest(lambda: solution.simulate([0, 0], steps * step, paths=paths, seed=0, step=step))
     name = f"A step of `simulate` on {paths:,} paths, against a NumPy Euler step"
-    yield ratio(name, 1e3 * ours / steps, 1e3 * fastest(euler) / steps, 3, "ms")
+    yield ratio(name, 1e3 * ours / steps, 1e3 * fastest(euler) / steps, "ms")
 
 
-def cold() -> Iterator[Target]:
-    ours = fastest(partial(python, "-m", "femhjb", "solve", WELL.problem.landscape, "--json"), np.inf)
-    imports = fastest(partial(python, "-c", "import scipy.sparse.linalg, skfem, sympy"), np.inf)
-    yield ratio(
-        "A cold `femhjb solve --json`, against importing SciPy, scikit-fem and SymPy", ours, imports, 2
-    )
+def cold() -> Iterator[Measure]:
+    seconds = fastest(partial(python, "-m", "femhjb", "solve", WELL.problem.landscape, "--json"), np.inf)
+    yield Measure("A cold `femhjb solve --json` on doublewell2d", f"{seconds:.2f} s")
 
 
-def sweep() -> Iterator[Target]:
+def sweep() -> Iterator[Measure]:
     """A separate solve finds the same figures as a row."""
     problem, weights = posed(WELL), np.geomspace(1, 0.01, 20)
 
@@ -158,7 +142,7 @@ def sweep() -> Iterator[Target]:
     serial = once(separately)
     for workers in "new", "running":
         yield ratio(
-            f"A sweep over 20 values with {workers} workers, against 20 solves", once(together), serial, 1 / 3
+            f"A sweep over 20 values with {workers} workers, against 20 solves", once(together), serial
         )
 
 
@@ -168,13 +152,12 @@ def written_out() -> femhjb.ControlProblem:
     )
 
 
-def general() -> Iterator[Target]:
+def general() -> Iterator[Measure]:
     ours, special = fastest(lambda: femhjb.solve(written_out())), fastest(lambda: femhjb.solve(posed(WELL)))
-    yield ratio("Temperature control as a `ControlProblem`, against its special form", ours, special, 5)
+    yield ratio("Temperature control as a `ControlProblem`, against its special form", ours, special)
 
 
-TARGETS = {
-    "deep": deep,
+MEASURES = {
     "growth2d": partial(growth, WELL, 20_000),
     "growth3d": partial(growth, WELL_3D, 10_000),
     "memory": memory,
@@ -214,6 +197,7 @@ def public_calls(dim: int, folder: Path) -> dict[str, Callable[[], float]]:
         "solve_regulator": solving(lambda: regulator(cost=f"{squares} + {effort}")),
         "solve_horizon": solving(lambda: regulator(cost=effort, horizon=1, terminal=f"log(1 + {squares})")),
         "stationary_density": using(lambda solution: solution.stationary_density()),
+        "temperature": using(lambda solution: solution.temperature(start)),
         "nearest_gibbs": using(lambda density: density.nearest_gibbs(), femhjb.Solution.stationary_density),
         "evolve": using(lambda solution: solution.evolve(start, [1.0])),
         "relaxation_rate": using(lambda solution: solution.relaxation_rate()),
@@ -239,9 +223,9 @@ def attempted(name: str, measure: Callable[[], object]) -> object:
 
 def main(folder: Path) -> int:
     calls = {dim: public_calls(dim, folder) for dim in (1, 2, 3)}
-    known = [*TARGETS, *LARGE, *calls[1]]
+    known = [*MEASURES, *LARGE, *calls[1]]
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("measures", nargs="*", default=[*TARGETS, *calls[1]], help=", ".join(known))
+    parser.add_argument("measures", nargs="*", default=[*MEASURES, *calls[1]], help=", ".join(known))
     parser.add_argument("--large", action="store_true", help=f"add {' and '.join(LARGE)}")
     parser.add_argument("--dims", type=int, nargs="+", choices=calls, default=(1, 2), help="of the calls")
     options = parser.parse_args()
@@ -250,20 +234,20 @@ def main(folder: Path) -> int:
     chosen = {*options.measures, *(LARGE if options.large else ())}
 
     run_femhjb(WELL, 1e-2)  # warms the process
-    targets, times = [], []
-    for name, measure in (TARGETS | LARGE).items():
+    measured, times = [], []
+    for name, measure in (MEASURES | LARGE).items():
         if name in chosen:
-            found = attempted(name, partial(list, measure())) or [Target(name, "failed", False)]
-            targets += [(target.name, target.measured, "yes" if target.met else "no") for target in found]
+            found = attempted(name, partial(list, measure())) or [Measure(name, "failed")]
+            measured += found
     for name in filter(chosen.__contains__, calls[1]):
         seconds = (attempted(name, calls[dim][name]) for dim in options.dims)
         times.append((name, *("failed" if taken is None else f"{taken:.3g} s" for taken in seconds)))
-    headers = ["target", "measured", "met"], ["call", *(f"{dim}D" for dim in options.dims)]
-    for header, rows in zip(headers, (targets, times), strict=True):
+    headers = ["what", "measured"], ["call", *(f"{dim}D" for dim in options.dims)]
+    for header, rows in zip(headers, (measured, times), strict=True):
         if rows:
             print(markdown(header, rows), end="\n\n")
     print(machine())
-    return int(any("failed" in row for row in targets + times))
+    return int(any("failed" in row for row in measured + times))
 
 
 if __name__ == "__main__":

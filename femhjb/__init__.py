@@ -19,7 +19,7 @@ from femhjb.studies.annealing import Annealing, Constant, PowerLaw, ReplicaExcha
 from femhjb.studies.sweep import sweep
 from femhjb.support.errors import ConvergenceError, InputError
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 
 __all__ = [
     "Actions",

@@ -99,6 +99,13 @@ def test_a_version_1_temperature_problem_opens():
     assert np.ptp(distances) < 2e-3
 
 
+def test_a_version_2_file_opens():
+    loaded = femhjb.load(DATA / "temperature_1d_v2.npz")
+    wanted = [-0.08964915714715804, 0.2830467884991728, 0.4311378022343084]
+    assert loaded.value([-1, 0, 1]) == pytest.approx(wanted, abs=1e-13)
+    assert loaded.stationary_density().tv(femhjb.solve(WELLS).stationary_density()) < 1e-4
+
+
 def test_a_version_1_finite_horizon_opens():
     loaded, (nodes, weights) = femhjb.load(HORIZON), np.polynomial.hermite_e.hermegauss(100)
     for t in (0, 0.37, 1):  # Cole-Hopf
