@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from scipy.spatial import KDTree
 from skfem import Mesh
 
 from femhjb.adaptive.estimate import ErrorEstimate
@@ -309,9 +310,9 @@ class Solution:
         """A density whose mass is relatively right where a ``condition`` holds, as at the ``wells``."""
 
         def focus(space: Space) -> Array:
-            return (condition(space.points) != 0) | np.isin(
-                range(space.geometry.cells), space.geometry.locate(wells)
-            )
+            held = condition(space.points) != 0
+            held.flat[KDTree(space.points.reshape(space.dim, -1).T).query(wells.T)[1]] = True
+            return held
 
         return self._stationary(
             self._pair.within(self._pair.domain.holding(wells[:, :1])), tol, options, focus

@@ -36,6 +36,7 @@ _SMOOTH = 0.1  # a cell in which u has higher terms than this holds a layer
 _DEEPEST_DIP = 30
 _WILD = 100  # a cell in which w swings by this many times its median goes back to edge fluxes
 _MOST_PASSES = 25
+_FINEST = 1e-11  # the least mass that a tolerance can ask for
 
 
 class Support(NamedTuple):
@@ -105,15 +106,16 @@ def solve_potential(
     rarest: float = 1.0,
     like: Potential | None = None,
     spurious: Array | None = None,
+    focus: Array | None = None,
 ) -> Potential:
     """Solve for u to a tolerance in total variation, from the nodal values ``guess`` if there are any.
 
     With ``prune``, wells that cannot hold any mass, and the passes to them, are left at the least action.
     Tails are followed down to a mass of ``rarest``, if that is below the tolerance. The cells on which a
     potential ``like`` this one was solved, at another degree, are tried first. Wells in the ``spurious``
-    cells are false.
+    cells are false. The quadrature points in ``focus`` are held to the tolerance relative to their own mass.
     """
-    space, tail_height = dynamics.space, -math.log(min(max(tolerance, 1e-11), rarest))
+    space, tail_height = dynamics.space, -math.log(min(max(tolerance, _FINEST), rarest))
     values = least_action(dynamics) if guess is None else _levelled(dynamics, guess - guess.min())
     if (
         spurious is not None
@@ -123,23 +125,29 @@ def solve_potential(
         values = least_action(dynamics, spurious)
     else:
         spurious = None
-    for support in chain(
-        [like.support] if like else [], _supports(dynamics, values, tail_height, prune, spurious)
-    ):
+    wanted = np.ones(space.weights.shape, bool) if focus is None else focus
+
+    def rarity(nodal: Array) -> float:
+        """How far the lowest point in focus lies above the lowest node."""
+        return 0.0 if focus is None else float(space.sample(nodal[space.dofs])[focus].min() - nodal.min())
+
+    supports = _supports(dynamics, values, tail_height + rarity(values), prune, spurious)
+    for support in chain([like.support] if like else [], supports):
         cells = support.cells
         part = dynamics if support.geometry is space.geometry else dynamics.within(cells, support.geometry)
         nodes = part.space.gather(space.dofs[:, cells])
         left_out = np.zeros(space.size, bool)
         left_out[np.delete(space.dofs, cells, axis=1)] = True
-        on_border = left_out[nodes]
+        on_border, height = left_out[nodes], tail_height + rarity(values)
         found, resolved, balance = _settle(
-            part, values[nodes], np.flatnonzero(on_border), guess is None, tolerance, tail_height
+            part, values[nodes], np.flatnonzero(on_border), guess is None, tolerance, height, wanted[:, cells]
         )
+        solved = values.copy()
+        solved[nodes] = found
         beside_border = part.edges[:, on_border[part.edges].any(axis=0)]
-        if found[beside_border].min(initial=np.inf) - found.min() > tail_height - 3:
+        if found[beside_border].min(initial=np.inf) - found.min() > tail_height + rarity(solved) - 3:
             break
-    values[nodes] = found
-    return Potential(dynamics, values - values.min(), support, resolved, balance)
+    return Potential(dynamics, solved - solved.min(), support, resolved, balance)
 
 
 def _deep_floors(dynamics: Dynamics, values: Array) -> Array:
@@ -198,7 +206,13 @@ def _levelled(dynamics: Dynamics, values: Array) -> Array:
 
 
 def _settle(
-    dynamics: Dynamics, values: Array, border: Array, rough: bool, tolerance: float, tail_height: float
+    dynamics: Dynamics,
+    values: Array,
+    border: Array,
+    rough: bool,
+    tolerance: float,
+    tail_height: float,
+    focus: Array,
 ) -> tuple[Array, Array, Balance]:
     """Make passes until u is found. Also returns which cells were resolved, and the last system."""
     space = dynamics.space
@@ -212,12 +226,13 @@ def _settle(
         # Cells that flipped to and fro would never settle.
         low_order |= failed | (~resolved & (count > 2) & (not rough))
 
-        left = (
-            masses_of(dynamics, values) * np.where(failed, 1, resolved * _misfits(space, factors, step))
-        ).sum()
+        masses = masses_of(dynamics, values) * focus
+        left = (masses * np.where(failed, 1, resolved * _misfits(space, factors, step))).sum() / (
+            masses.sum() + 1e-300
+        )
         level = values[balance.wells.passes].max(initial=values.min()) + tail_height
         unfinished = (values[abs(step) > 0.7 * LARGEST_GAIN] < level).any()
-        if not rough and tail_height <= -math.log(min(tolerance, 1e-11)) + 1:
+        if not rough and tail_height <= -math.log(_FINEST):
             # Only the mass is wanted, so u need not settle where it no longer moves the wells.
             floors = balance.wells.floors
             weights = np.exp(values[floors].min() - values[floors])

@@ -42,7 +42,12 @@ def estimate_density(
     """With a ``focus``, which marks the quadrature points of a rare set, errors are relative to its mass."""
     far, reach, accuracy = pair.far_cells, pair.domain.reach(pair.geometry), min(tol, 1e-3)
     low = pair.density if focus is None and accuracy >= 0.8 * pair.tol else None
-    low = low or potential_of(pair.low, pair.potential, 0.3 * accuracy, prune=focus is None)
+    rough: dict[str, Any]
+    fine: dict[str, Any]
+    rough, fine = (
+        {"prune": True} if focus is None else {"focus": focus(each.space)} for each in (pair.low, pair.high)
+    )
+    low = low or potential_of(pair.low, pair.potential, 0.3 * accuracy, **rough)
     needed = max(reach_of_mass(pair.low, low, COMMON * tol, True), CLEARANCE * bool(focus)) if adapt else 0
     if adapt and (low.masses[:, far].sum() > max(0.02, tol) or needed > 4 * reach):
         if reach > _FARTHEST and math.isinf(needed or math.inf):
@@ -52,8 +57,8 @@ def estimate_density(
             )
         return ErrorEstimate(None, math.inf, np.zeros(pair.geometry.cells), reach=4 * reach)
     start = NodalField(pair.low.space, low.values)
-    high = potential_of(pair.high, start, 0.1 * accuracy, low, prune=focus is None)
-    emphasis = np.ones(high.masses.shape) if focus is None else 1.0 * focus(pair.high.space)
+    high = potential_of(pair.high, start, 0.1 * accuracy, low, **fine)
+    emphasis = np.ones(high.masses.shape) * fine.get("focus", 1)
     emphasis /= (emphasis * high.masses).sum() + 1e-280
     error, indicators = _compare(pair, low, high, emphasis)
 

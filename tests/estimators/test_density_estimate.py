@@ -54,7 +54,7 @@ def test_a_well_is_in_doubt_if_the_errors_on_the_way_could_make_up_its_height(ch
     parts = doubtful_mass(
         dynamics, np.full(space.weights.shape, change), cells, np.array([0, -100]), np.zeros(2)
     )
-    assert parts.sum() == pytest.approx(doubtful, abs=1e-9)
+    assert parts.sum() == pytest.approx(float(doubtful), abs=1e-9)
     assert not parts[abs(space.geometry.centroids[0]) > 1].any()
 
 
