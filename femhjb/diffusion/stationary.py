@@ -82,7 +82,7 @@ class Potential:
     def influence(self, goal: Array, rises: Array) -> tuple[Array, Array]:
         """What each cell adds to the error of Σ goal·u, for a ``goal`` (q, cells) that adds up to zero.
 
-        The first part comes from errors ``(..., e, cells)`` in the ``rises`` along the edges between nodes.
+        The first part has a row for each set of errors ``(m, e, cells)`` in the ``rises`` along the edges between nodes.
         The second comes from the low order of edge fluxes, in the cells that use them.
         """
         part, cells = self._balance.dynamics, self.support.cells
@@ -90,9 +90,9 @@ class Potential:
             part.space.add_up(cell_loads(part.space, Operator(goal[:, cells])))
         )
         first, second = self.values[self.dynamics.space.dofs[:, cells]][lattice(part.space.element).ends]
-        carried, coarse = np.zeros((2, goal.shape[1]))
+        carried, coarse = np.zeros((len(rises), goal.shape[1])), np.zeros(goal.shape[1])
         changes = sensitivities * rises[..., cells]
-        carried[cells] = (abs(changes.sum(axis=1)) + 0.1 * abs(changes).sum(axis=1)).sum(axis=0)
+        carried[:, cells] = abs(changes.sum(axis=1)) + 0.1 * abs(changes).sum(axis=1)
         currents = np.minimum(abs(part.rises - (second - first)), 1)
         coarse[cells] = ~self._resolved * (abs(sensitivities) * currents).sum(axis=0)
         return carried, coarse
@@ -128,8 +128,8 @@ def solve_potential(
     wanted = np.ones(space.weights.shape, bool) if focus is None else focus
 
     def rarity(nodal: Array) -> float:
-        """How far the lowest point in focus lies above the lowest node."""
-        return 0.0 if focus is None else float(space.sample(nodal[space.dofs])[focus].min() - nodal.min())
+        """How far the lowest point in focus lies above the lowest node, with a margin for its set."""
+        return 0.0 if focus is None else float(space.sample(nodal[space.dofs])[focus].min() - nodal.min() + 3)
 
     supports = _supports(dynamics, values, tail_height + rarity(values), prune, spurious)
     for support in chain([like.support] if like else [], supports):

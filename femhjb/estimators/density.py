@@ -102,9 +102,10 @@ def _compare(pair: DegreePair, low: Potential, high: Potential, emphasis: Array)
     # An error is made where the coefficients differ or u is rough. Elsewhere it is only carried along.
     rough = [tuning.ROUGH_POTENTIAL * (change - space.element.projection(pair.low.space.degree - 1) @ change)]
     rough += [_misplaced_switches(pair)] if space.dim == 1 and not pair.problem.exploration else []
-    first, second = np.moveaxis(np.array(rough)[:, lattice(space.element).ends], 1, 0)
+    first, second = np.moveaxis(np.array([*rough, change])[:, lattice(space.element).ends], 1, 0)
     other = Dynamics(space, drift, diffusion, high.dynamics.far_field)
-    carried, low_order = high.influence(goal, np.r_[[other.rises - high.dynamics.rises], second - first])
+    parts, low_order = high.influence(goal, np.r_[[other.rises - high.dynamics.rises], second - first])
+    carried, passing = parts[:-1].sum(axis=0), parts[-1]
 
     # Both degrees use edge fluxes in the same steep cells, and cut off a dip between the nodes alike.
     common = tuning.LOW_ORDER_FLUX * low_order + tuning.LOW_ORDER_CELL * masses.sum(axis=0) * high.departures
@@ -122,6 +123,8 @@ def _compare(pair: DegreePair, low: Potential, high: Potential, emphasis: Array)
     own = space.sample(change - space.element.projection(1) @ change) + np.log(warming)
     indicators = (masses * np.minimum(abs(own), 1)).sum(axis=0) / 2 + carried + common
     distance = max(error_shown_by(difference), tuning.BY_CHANCE * float(np.linalg.norm(carried)))
+    # What those sources do not account for is sought in all the cells that it passes through.
+    indicators += passing * max(distance - indicators.sum(), 0) / (passing.sum() + 1e-300)
     return safety(pair) * math.hypot(distance, common.sum()), indicators
 
 
