@@ -8,11 +8,12 @@ from typing import Any, cast
 import numpy as np
 from scipy.spatial import KDTree
 
+from femhjb.domain.rays import RIM
 from femhjb.functions.function import Function, as_function
+from femhjb.hjb.trend import Trend
 from femhjb.mesh.quadrature import barycentric
-from femhjb.paths.coefficients import continued
 from femhjb.paths.process import Process
-from femhjb.problems.base import Hamiltonian, Problem, Response
+from femhjb.problems.base import Problem, Response
 from femhjb.problems.controls.averaging import settled_coefficients
 from femhjb.problems.controls.sets import Actions, control_names
 from femhjb.problems.fixed_policy import Feedback, FixedPolicy, Model, mean_coefficients
@@ -50,7 +51,7 @@ def evaluate(problem: Model, policy: Any, **options: Any) -> Solution:
     fixed = with_policy(problem, policy, options.get("tol"))
     if isinstance(policy, Solution) and all(options.get(key) is None for key in ("mesh", "radius", "center")):
         ball = {"radius": policy.radius, "center": [policy.center]}
-        options |= {"mesh": policy.mesh} if policy.center is None else ball
+        options |= ball if policy.domain.unbounded else {"mesh": policy.mesh}
     return solve(fixed, **options)
 
 
@@ -105,18 +106,18 @@ class _OptimalLaw:
             self.functions += (_Jumps(**vars(zero), sides=self._sides),)
 
     def policy(self, points: Array, t: float) -> Policy:
-        hamiltonian, gradient, curvature = self._state(points, t)
-        return hamiltonian.policy(gradient, curvature)
+        trend = self._trend(points, t)
+        return trend.hamiltonian.policy(trend.gradient, trend.curvature)
 
     def coefficients(self, model: Model, points: Array, t: float) -> Response:
         alike = model.arguments() | _NOT_COEFFICIENTS == self._model.arguments() | _NOT_COEFFICIENTS
-        if alike and (self.source.radius is not None or self.source.holds(points.T).all()):
-            own, gradient, curvature = self._state(points, t)
-            means = own.respond(gradient, curvature)
-            cost = means.value - means.derivative_terms(gradient, curvature)
+        if alike and (self.source.domain.unbounded or self.source.holds(points.T).all()):
+            trend = self._trend(points, t)
+            means = trend.respond()
+            cost = means.value - means.derivative_terms(trend.gradient, trend.curvature)
             unpaid = model.exploration - self._model.exploration
             if np.isfinite(cost).all():
-                entropy = own.policy(gradient, curvature).entropy if unpaid else 0.0
+                entropy = trend.hamiltonian.policy(trend.gradient, trend.curvature).entropy if unpaid else 0.0
                 return means._replace(value=cost - unpaid * entropy)
         blocks = np.array_split(points, points.shape[1] // _BLOCK + 1, axis=1)
         parts = zip(*(self._averaged(model, block, t) for block in blocks), strict=True)
@@ -139,31 +140,20 @@ class _OptimalLaw:
         levels = [(values[1:] + values[:-1]) / 2 for values in map(np.unique, ends)]
         return np.concatenate([u > level[:, None] for u, level in zip(chosen, levels, strict=True)])
 
-    def _state(self, points: Array, t: float) -> tuple[Hamiltonian, Array, Array]:
-        """The solution's own Hamiltonian, gradient and curvature."""
-        timeline, (anchors, cells) = self._process.timeline, self._anchors(points)
-        value = timeline.at(min(max(t, 0.0), self._model.horizon or 0.0))
-        return continued(value, anchors if self.source.radius is None else points, anchors, cells)
-
-    def _anchors(self, points: Array) -> tuple[Array, Array]:
-        """For each point, itself or a point of the mesh that stands in for it, and the cell of that."""
-        geometry, center = self._process.timeline.space.geometry, self.source.center
-        if center is not None:
-            rays = points - center[:, None]
-            anchors = points - rays * (1 - 1 / np.maximum(np.linalg.norm(rays, axis=0) / self._reach, 1))
-            return anchors, geometry.locate(anchors)
-        anchors, cells = points.copy(), geometry.locate(points)
-        if (beyond := cells < 0).any():
+    def _trend(self, points: Array, t: float) -> Trend:
+        value = self._process.timeline.at(min(max(t, 0.0), self._model.horizon or 0.0))
+        geometry, anchors = value.space.geometry, self.source.domain.clipped(points, self._rim)
+        if (beyond := (cells := geometry.locate(anchors)) < 0).any():
             cells[beyond] = nearest = KDTree(geometry.centroids.T).query(points[:, beyond].T)[1]
             shares = barycentric(geometry.to_reference(points[:, beyond], nearest)).clip(0)
+            points = anchors = points.copy()
             anchors[:, beyond] = (geometry.corners[..., nearest] * shares).sum(axis=1) / shares.sum(axis=0)
-        return anchors, cells
+        return Trend(value, points, anchors, cells, pointwise=True)
 
     @cached_property
     def _process(self) -> Process:
         return optimal_process(self.source)
 
     @cached_property
-    def _reach(self) -> float:
-        assert self.source.center is not None
-        return 0.999 * self._process.timeline.space.geometry.inradius(self.source.center)
+    def _rim(self) -> float:
+        return RIM * self.source.domain.reach(self._process.timeline.space.geometry)

@@ -81,7 +81,8 @@ class Solution:
         self.problem: Any = result.pair.problem
         self.error, self.history = result.error, result.history
         self.tol = result.pair.tol if result.options.enforced else None
-        self.center, self.radius = result.pair.domain.center, result.pair.domain.radius
+        self.domain = result.pair.domain
+        self.center, self.radius = self.domain.center, self.domain.radius
         self._densities: dict[float, Density] = {}
 
     def __repr__(self) -> str:
@@ -111,7 +112,7 @@ class Solution:
     def holds(self, points: Any) -> Any:
         """Whether the solution holds at each point."""
         points, single = as_points(points, self.problem.dim)
-        return as_result(self._pair.domain.locate(self._pair.geometry, points) >= 0, single)
+        return as_result(self.domain.locate(self._pair.geometry, points) >= 0, single)
 
     def value(self, points: Any, t: float | None = None) -> Any:
         """v, of shape ``(n,)``."""
@@ -246,7 +247,7 @@ class Solution:
         pair, options = self._pair, self._result.options
 
         def process(refined: DegreePair, _: Any = None) -> Process:
-            return Process(refined.answer.timeline, self.center, self.radius)
+            return Process(refined.answer.timeline, self.domain)
 
         def best(refined: DegreePair, estimate: ErrorEstimate[None]) -> Any:
             unenforced = self._result._replace(pair=refined, options=options._replace(enforced=False))
@@ -314,9 +315,7 @@ class Solution:
             held.flat[KDTree(space.points.reshape(space.dim, -1).T).query(wells.T)[1]] = True
             return held
 
-        return self._stationary(
-            self._pair.within(self._pair.domain.holding(wells[:, :1])), tol, options, focus
-        )
+        return self._stationary(self._pair.within(self.domain.holding(wells[:, :1])), tol, options, focus)
 
     def _start(self, start: Any, tol: float) -> Density | Array:
         """A user's start as a density, or as a point ``(dim, 1)``. A bare number in 1D is a point."""
@@ -349,12 +348,9 @@ class Solution:
             law,
             tol=tol,
             error=error,
-            whole_space=self.radius is not None,
-            center=self.center,
-            radius=self.radius,
+            domain=self.domain,
             landscape=self.problem.landscape,
             parameters=self.problem.parameters,
-            survey=self._pair.domain.survey,
             refined=refined,
             samples=samples or self._result.samples,
             peaks=peaks,
@@ -362,7 +358,7 @@ class Solution:
 
     def _locate(self, points: Any) -> tuple[Array, Array, bool]:
         points, single = as_points(points, self.problem.dim)
-        return points, self._pair.domain.require_held(self._pair.geometry, points), single
+        return points, self.domain.require_held(self._pair.geometry, points), single
 
 
 def optimal_process(solution: Solution) -> Process:

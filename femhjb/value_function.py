@@ -44,7 +44,7 @@ def _solve_and_widen(
     problem: Problem, domain: Domain, degree: int, tol: float, options: Options
 ) -> Outcome[None]:
     started = time.perf_counter()
-    widens = options.adapt and problem.horizon is None and domain.radius is not None
+    widens = options.adapt and problem.horizon is None and domain.unbounded
     current: DegreePair | Unsolved
     if widens and (coarse := coarse_start(problem, domain, degree, tol, options.max_unknowns)):
         current, widens = coarse

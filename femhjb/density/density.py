@@ -10,6 +10,7 @@ from femhjb.density.mass import HUGE, Mass, switches_of
 from femhjb.density.nearest import GibbsDistance, NearestGibbs
 from femhjb.density.rare import modes, rare_mass
 from femhjb.density.regions import Comparisons, finely, showing
+from femhjb.domain.base import Domain
 from femhjb.fem.cubature import Integrand, integrate
 from femhjb.fem.law import Law
 from femhjb.fem.leaves import Leaves, Peaks
@@ -24,7 +25,6 @@ from femhjb.support.errstate import default_errstate_in_methods
 from femhjb.support.points import as_points, as_result
 from femhjb.support.threads import own_threads
 from femhjb.support.validation import number, quoted
-from femhjb.survey import Survey
 
 __all__ = ["Density"]
 
@@ -48,12 +48,9 @@ class Density:
         *,
         tol: float,
         error: float,
-        whole_space: bool,
-        center: Array | None = None,
-        radius: float | None = None,
+        domain: Domain,
         landscape: Function | None = None,
         parameters: Mapping[str, float] | None = None,
-        survey: Survey | None = None,
         peaks: Peaks | None = None,
         refined: Callable[[Function, Array], "Density"] | None = None,
         samples: Samples | None = None,
@@ -63,11 +60,11 @@ class Density:
         If ln p is not accurate in rare wells, ``refined`` makes a density in which it is, for a condition and
         the wells at which that holds. The law rests on the functions of the ``samples``, or on the landscape.
         """
-        self.law, self.tol, self.whole_space = law, tol, whole_space
+        self.law, self.tol, self.domain = law, tol, domain
         self.dim, self.mesh = law.geometry.dim, law.geometry.mesh
-        self.center, self.radius, self.landscape = center, radius, landscape
+        self.center, self.radius, self.landscape = domain.center, domain.radius, landscape
         self.parameters = {**(landscape.parameters if landscape else {}), **(parameters or {})}
-        self.peaks, self._survey, self._refine = peaks, survey, refined
+        self.peaks, self._refine = peaks, refined
         self._refined: dict[Any, Density] = {}
         self._samples = samples or Samples.of((landscape,) if landscape else (), law.geometry)
         self._normalised = Mass(law, tol, peaks, landscape)
@@ -109,7 +106,7 @@ class Density:
             return values
 
         mean = self._mean(given, showing(given, self._mass.leaves_for(given, field), self.tol), self.tol)
-        if self.whole_space and self._mass.spill(field) > 10 * self.tol * max(1, abs(mean)):
+        if self.domain.unbounded and self._mass.spill(field) > 10 * self.tol * max(1, abs(mean)):
             raise ConvergenceError(
                 f"The function {quoted(given.source)} grows too fast: its mean depends on the tail past "
                 "the mesh, and may not exist. Solve with a larger radius or a smaller tol.",
@@ -208,12 +205,9 @@ class Density:
 
     @cached_property
     def _wells(self) -> Array:
-        known = self._survey.wells if self._survey else np.empty((self.dim, 0))
-        return (
-            known
-            if self._survey and self.whole_space
-            else np.hstack([known, modes(self._mass, self.whole_space)])
-        )
+        survey, unbounded = self.domain.survey, self.domain.unbounded
+        known = survey.wells if survey else np.empty((self.dim, 0))
+        return known if survey and unbounded else np.hstack([known, modes(self._mass, self.domain)])
 
     @cached_property
     def _nearest(self) -> NearestGibbs:
@@ -226,7 +220,7 @@ class Density:
                 "This density has no landscape, and so no Gibbs laws. "
                 "Use density.tv(femhjb.gibbs(landscape, beta))."
             )
-        return GibbsDistance(self._mass, self.landscape, self.whole_space, self._survey)
+        return GibbsDistance(self._mass, self.landscape, self.domain)
 
     def _mean(self, function: Function, leaves: Leaves, tol: float) -> float:
         """The mean of the leaves' second field. The same points give the mass, so constants are exact."""

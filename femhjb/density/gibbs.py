@@ -10,6 +10,9 @@ import numpy as np
 from femhjb.density.density import Density
 from femhjb.density.mass import HUGE
 from femhjb.density.partition import Partition, no_gibbs_law
+from femhjb.domain.base import Domain
+from femhjb.domain.bounded import Bounded
+from femhjb.domain.whole_space import WholeSpace
 from femhjb.functions.function import Function, as_function
 from femhjb.mesh.files import as_mesh
 from femhjb.mesh.generation import add_shells, subdivided_ball
@@ -84,7 +87,7 @@ def gibbs_density(
 
     Its mesh holds nearly all the mass and, if ``rare``, nearly all of each well's too.
     """
-    whole_space, center, radius = geometry is None, None, None
+    domain: Domain
     if geometry is None:
         survey = survey or make_survey(landscape, beta)
         low = survey.wells[:, survey.depths <= survey.minimum + 10 * beta]
@@ -93,9 +96,12 @@ def gibbs_density(
         if radius > 1e60:
             raise no_gibbs_law(beta)
         geometry = Geometry(subdivided_ball(center, radius, _LAYERS[landscape.dim]))
-    partition = Partition(landscape, geometry, tol, whole_space, beta, survey)
+        domain = WholeSpace(center, radius, survey)
+    else:
+        domain = Bounded(geometry.mesh, survey=survey)
+    partition = Partition(landscape, geometry, tol, domain, beta)
     partition.require_precision(beta)
-    if center is not None:
+    if domain.unbounded:
         shells = partition.shells(beta, _TAIL * tol)
         if rare and survey:
             heights = survey.depths - survey.minimum
@@ -103,17 +109,18 @@ def gibbs_density(
             shells = max(shells, np.ceil(np.log2(min(reach / geometry.inradius(center), 1e30))))
         factors = 2.0 ** np.arange(1, shells + 1)
         geometry = Geometry(add_shells(geometry.mesh, center, factors)[0])
+    else:
+        domain = Bounded(geometry.mesh, survey=partition.survey)
     return Density(
         GibbsLaw(geometry, partition, beta),
         tol=tol,
-        error=_TAIL * tol * whole_space,
-        whole_space=whole_space,
-        center=center,
-        radius=radius,
+        error=_TAIL * tol * domain.unbounded,
+        domain=domain,
         landscape=landscape,
-        survey=partition.survey,
         peaks=partition.features(geometry) | partition.wells(beta),
-        refined=partial(_with_rare_wells, landscape, beta, tol, survey) if whole_space and not rare else None,
+        refined=partial(_with_rare_wells, landscape, beta, tol, survey)
+        if domain.unbounded and not rare
+        else None,
     )
 
 

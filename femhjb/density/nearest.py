@@ -8,12 +8,12 @@ import numpy as np
 
 from femhjb.density.mass import Mass
 from femhjb.density.partition import Normaliser, Partition
+from femhjb.domain.base import Domain
 from femhjb.fem.cubature import Integrand, integrate
 from femhjb.fem.leaves import Leaves
 from femhjb.functions.function import Function
 from femhjb.support.arrays import Array
 from femhjb.support.errors import ConvergenceError, InputError
-from femhjb.survey import Survey
 
 __all__ = ["GibbsDistance", "NearestGibbs"]
 
@@ -45,7 +45,7 @@ class _Dip(NamedTuple):
 class GibbsDistance:
     """TV(β) = ∫(p − G)⁺, which needs nothing of G beyond the mesh but its normaliser."""
 
-    def __init__(self, mass: Mass, landscape: Function, whole_space: bool, survey: Survey | None) -> None:
+    def __init__(self, mass: Mass, landscape: Function, domain: Domain) -> None:
         self.mass, self.tol = mass, mass.tol
         core = mass.core
         (f,) = core.evaluate([lambda points, _: landscape(points)])
@@ -54,7 +54,7 @@ class GibbsDistance:
         masses = (weights * np.exp(core.samples[0]))[used]
         #: The scale of f under p. For a Gibbs law it is about the temperature.
         self.energy = float(masses @ (f[used] - f[used].min()) / masses.sum()) or 1.0
-        self.partition = Partition(landscape, mass.law.geometry, self.tol, whole_space, self.energy, survey)
+        self.partition = Partition(landscape, mass.law.geometry, self.tol, domain, self.energy)
         self.leaves = core.sampling(self.partition.field)
 
     def at(self, beta: float) -> _Trial:
@@ -72,7 +72,7 @@ class GibbsDistance:
         reference, log_z, _ = self._normaliser(beta)
         cells = self.mass.law.geometry.locate(points)
         gibbs = np.exp(np.minimum((reference - self.partition.field(points, cells)) / beta - log_z, 700))
-        return gibbs * ((cells >= 0) | self.partition.whole_space)
+        return gibbs * ((cells >= 0) | self.partition.domain.unbounded)
 
     def _normaliser(self, beta: float) -> Normaliser:
         return self.partition.normaliser(beta, max(self.tol / 20, self.partition.rounding / beta))
@@ -172,7 +172,7 @@ class _Sketch:
                         break
                     continue
                 trials.append(trial)
-                uniform = not self.partition.whole_space and abs(trial.slope) < self.tol / 100
+                uniform = not self.partition.domain.unbounded and abs(trial.slope) < self.tol / 100
                 if bounds[side] > min(min(trial.tv for trial in trials) + 0.02, 0.999) or (
                     uniform and math.exp(trial.s) > np.ptp(self.rises)
                 ):

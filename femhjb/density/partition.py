@@ -8,13 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from femhjb.density.mass import HUGE, switches_of
+from femhjb.domain.base import Domain
 from femhjb.fem.cubature import Integrand, integrate
 from femhjb.fem.leaves import Leaves, Peaks
 from femhjb.functions.function import Function, require_finite
 from femhjb.mesh.geometry import Geometry
 from femhjb.support.arrays import Array
 from femhjb.support.errors import ConvergenceError, InputError
-from femhjb.survey import Survey
 from femhjb.survey import survey as make_survey
 from femhjb.survey.descent import sphere_minima
 
@@ -54,24 +54,19 @@ class Partition:
     """
 
     def __init__(
-        self,
-        landscape: Function,
-        geometry: Geometry,
-        tol: float,
-        whole_space: bool,
-        energy: float,
-        survey: Survey | None,
+        self, landscape: Function, geometry: Geometry, tol: float, domain: Domain, energy: float
     ) -> None:
-        with contextlib.suppress(*[] if whole_space else [InputError]):  # on a mesh, f need not confine
-            survey = survey or make_survey(landscape, energy)
+        self.domain, self.survey, self.switches = domain, domain.survey, switches_of(landscape)
+        with contextlib.suppress(*[] if domain.unbounded else [InputError]):  # on a mesh, f need not confine
+            self.survey = self.survey or make_survey(landscape, energy)
         self.energy = energy
         self._known_floors: dict[int, Array] = {}
         self.landscape, self.geometry, self.tol = landscape, geometry, tol
-        self.whole_space, self.survey, self.switches = whole_space, survey, switches_of(landscape)
         self.center = geometry.centroids @ geometry.volumes / geometry.volumes.sum()
         self._layers = [self._sampled(geometry.corners)]
+        sampled = self._layers[0].leaves.samples[0].min()
         #: The least value of f that is known.
-        self.least = survey.minimum if survey and whole_space else self._layers[0].leaves.samples[0].min()
+        self.least = self.survey.minimum if self.survey and domain.unbounded else sampled
         #: The error in a value of f near it.
         self.rounding = 1e-16 * abs(self.least) + 1e-26 * energy
 
@@ -79,7 +74,7 @@ class Partition:
         """The landscape. Far out, where it overflows, it is `HUGE`."""
         values = self.landscape(points)
         if values.size and not values.min() > -np.inf:
-            far = self.whole_space & np.isnan(values)  # the survey vouches for what is low
+            far = self.domain.unbounded & np.isnan(values)  # the survey vouches for what is low
             require_finite(np.where(far | (values == np.inf), 0, values), points, "landscape")
         return np.fmin(values, HUGE, out=values)
 
@@ -89,7 +84,7 @@ class Partition:
 
     def features(self, geometry: Geometry) -> Peaks:
         """The narrow features of f on a mesh. With no survey to rely on, its wells are among them."""
-        tol = self.tol if self.whole_space else _NARROWEST
+        tol = self.tol if self.domain.unbounded else _NARROWEST
         return Leaves.of(geometry.corners, self.tol).peaks_of(self.landscape, self.energy * tol)
 
     def wells(self, beta: float) -> Peaks:
@@ -106,7 +101,7 @@ class Partition:
 
     def shells(self, beta: float, share: float) -> int:
         """How often the mesh must be doubled to hold all but a ``share`` of the Gibbs law."""
-        if not self.whole_space:
+        if not self.domain.unbounded:
             return 0
         dim, total = self.geometry.dim, _log_mass(self._layers[0], self.least, beta)
         for count in (_FEW_SHELLS, _MAX_SHELLS):

@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 
 from femhjb.density.mass import HUGE, Mass, sparse_points, switches_of
 from femhjb.density.regions import Comparisons, showing
+from femhjb.domain.base import Domain
 from femhjb.fem.cubature import Integrand, integrate
 from femhjb.fem.leaves import Field, Peaks
 from femhjb.functions.function import Function
@@ -19,14 +20,14 @@ _CLIMB = 24  # steps of the search for a mode, of which about half halve its str
 _CEILING = 300.0  # on ln p over its greatest value in the region, so that p cannot overflow outside it
 
 
-def modes(mass: Mass, whole_space: bool) -> Array:
+def modes(mass: Mass, domain: Domain) -> Array:
     """The local maxima ``(dim, n)`` of ln p, by pattern search from the cells that top their neighbours."""
     cells, dim = mass.pieces, len(mass.pieces.corners)
     (logs,) = cells.evaluate([mass.log], sparse_points(dim))
     points, tops = (cells.corners * sparse_points(dim)[:, logs.argmax(axis=0)]).sum(axis=1), logs.max(axis=0)
     near = KDTree(cells.balls[0].T).query(cells.balls[0].T, range(1, min(3**dim, len(cells)) + 1))[1]
     chosen = (tops >= tops[near].max(axis=1)) & (tops > -HUGE)
-    chosen &= ~(whole_space & mass.law.geometry.on_boundary[:, cells.cells].any(axis=0))
+    chosen &= ~domain.boundary(mass.law.geometry).far_field[:, cells.cells].any(axis=0)
     points, strides = points[:, chosen], cells.balls[1][chosen] / 2
     steps = np.array([0, -1, 1])[np.indices((3,) * dim).reshape(dim, -1)]
     for _ in range(_CLIMB):

@@ -1,11 +1,12 @@
 """What the solvers ask of a domain."""
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from skfem import Mesh
 
+from femhjb.domain.rays import Rays
 from femhjb.mesh.geometry import Geometry
 from femhjb.problems.base import Problem
 from femhjb.support.arrays import Array
@@ -14,6 +15,8 @@ from femhjb.support.validation import COORDINATES, described
 from femhjb.survey import Survey
 
 __all__ = ["Boundary", "Domain"]
+
+_EDGE = 1 + 1e-9  # the distance at which the region ends, with room for rounding
 
 
 class Boundary(NamedTuple):
@@ -31,11 +34,13 @@ class Boundary(NamedTuple):
 class Domain(ABC):
     """The set on which the process runs, and the *region* within it where answers hold."""
 
+    unbounded = False
+    """Whether it goes on beyond every mesh."""
     center: Array | None = None
     radius: float | None = None
     """With ``center``, the ball that is the region. Both are None if that is all of the domain."""
     survey: Survey | None = None
-    """The wells of the landscape, where they were needed to find the region."""
+    """The wells of the landscape, if they are known."""
 
     @abstractmethod
     def first_mesh(self, problem: Problem, tol: float, fitted: bool = True) -> Mesh:
@@ -77,9 +82,24 @@ class Domain(ABC):
         """The same domain, with a region that reaches out to one of its present `distances`."""
         return self
 
+    def clipped(self, points: Array, distance: float) -> Array:
+        """The nearest points ``(dim, n)`` whose `distances` are at most this one."""
+        return points
+
+    def rays(self, problem: Problem, geometry: Geometry | None = None, **options: Any) -> Rays | None:
+        """Rays past a mesh, or else past the region, with the ``options`` of `Rays.of`.
+
+        There are none if nothing lies out there, or if a survey has seen all that is low.
+        """
+        return None
+
+    def outside(self, points: Array) -> Array:
+        """Whether the `distances` put each of the points beyond the region."""
+        return self.distances(points) > _EDGE
+
     def locate(self, geometry: Geometry, points: Array) -> Array:
         """The cell of each of the points ``(dim, n)``, or −1 outside the region."""
-        return np.where(self.distances(points) <= 1 + 1e-9, geometry.locate(points), -1)
+        return np.where(self.distances(points) <= _EDGE, geometry.locate(points), -1)
 
     def require_held(self, geometry: Geometry, points: Array) -> Array:
         """`locate`, which raises `InputError` in place of a −1."""

@@ -11,6 +11,7 @@ from femhjb.domain.fitting import fit_to_data
 from femhjb.mesh.geometry import Geometry
 from femhjb.problems.base import Problem
 from femhjb.support.arrays import Array
+from femhjb.survey import Survey
 
 __all__ = ["Bounded"]
 
@@ -21,6 +22,7 @@ class Bounded(Domain):
 
     mesh: Mesh
     stops: bool = False
+    survey: Survey | None = None
 
     def first_mesh(self, problem: Problem, tol: float, fitted: bool = True) -> Mesh:
         return fit_to_data(self.mesh, problem, tol) if fitted else self.mesh

@@ -14,7 +14,10 @@ from femhjb.problems.base import Problem
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
 
-__all__ = ["Rays", "directions", "far_features"]
+__all__ = ["RIM", "Rays", "directions", "far_features"]
+
+RIM = 0.999
+"""The share of a mesh's inradius from which v is carried on, so that rounding leaves it in the mesh."""
 
 _STEPS = np.arange(1, 77)
 _OUTER = np.exp(0.06 * _STEPS + 0.002 * _STEPS**2)  # in radii of the mesh, up to 1e7
@@ -24,9 +27,13 @@ _SIDE = {1: 1, 2: 4, 3: 1}
 
 
 class Rays(NamedTuple):
-    """Points at ascending ``radii`` (n,) along the ``units`` (dim, m). The mesh ends at ``rim``."""
+    """Points at ascending ``radii`` (n,) along the ``units`` (dim, m).
+
+    The region ends at ``radius``, and the mesh at ``rim``.
+    """
 
     center: Array
+    radius: float
     units: Array
     radii: Array
     rim: float
@@ -40,9 +47,10 @@ class Rays(NamedTuple):
         center: Array,
         radius: float,
         rim: float,
-        units: Array,
+        units: Array | None = None,
         largest: float = _LARGEST,
     ) -> "Rays":
+        units = directions(problem.dim) if units is None else units
         radii = np.r_[np.geomspace(min(radius, rim) / 4, rim, _INNER), rim * _OUTER]
         points = center[:, None, None] + radii[:, None] * units[:, None]
         others = typical_values(ranges_of(problem))
@@ -55,7 +63,7 @@ class Rays(NamedTuple):
                     break
             valid[end:] = False
         valid[:_INNER] = True
-        return cls(center, units, radii, rim, np.logical_and.accumulate(valid))
+        return cls(center, radius, units, radii, rim, np.logical_and.accumulate(valid))
 
     @property
     def points(self) -> Array:
@@ -70,6 +78,10 @@ class Rays(NamedTuple):
     def anchors(self) -> Array:
         """Each point itself or, beyond the mesh, that of its ray on the rim."""
         return self.center[:, None, None] + np.minimum(self.radii, self.rim)[:, None] * self.units[:, None]
+
+    def along(self, problem: Problem, units: Array) -> "Rays":
+        """The same in other directions."""
+        return Rays.of(problem, self.center, self.radius, self.rim, units)
 
     def nearest(self, points: Array) -> tuple[Array, Array]:
         """The indices of the radius and the ray that are nearest to each of the points ``(dim, k)``."""

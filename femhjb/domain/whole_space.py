@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, field, replace
 from functools import cache
+from typing import Any
 
 import numpy as np
 from scipy.spatial import KDTree
@@ -11,11 +12,12 @@ from skfem import Mesh
 from femhjb import tuning
 from femhjb.domain.base import Boundary, Domain
 from femhjb.domain.fitting import fit_to_data, ranges_of, typical_values
+from femhjb.domain.rays import RIM, Rays
 from femhjb.mesh.generation import add_shells, shell_factors, shell_mesh, subdivided_ball
 from femhjb.mesh.geometry import Geometry
 from femhjb.mesh.refinement import bisect
 from femhjb.problems.base import Problem, temperature_range
-from femhjb.support.arrays import Array
+from femhjb.support.arrays import Array, lengths
 from femhjb.support.errors import InputError
 from femhjb.survey import Survey, survey
 
@@ -34,6 +36,7 @@ def survey_of(problem: Problem) -> Survey | None:
 
 @dataclass(frozen=True, eq=False)
 class WholeSpace(Domain):
+    unbounded = True
     center: Array = field()
     radius: float = field()
     survey: Survey | None = None
@@ -98,7 +101,17 @@ class WholeSpace(Domain):
 
     def distances(self, points: Array) -> Array:
         """From the centre, in radii."""
-        return np.linalg.norm(points.T - self.center, axis=-1).T / self.radius
+        return lengths((points.T - self.center).T) / self.radius
+
+    def clipped(self, points: Array, distance: float) -> Array:
+        excess = 1 - distance / np.maximum(self.distances(points), distance)
+        return points + excess * (self.center[:, None] - points)
+
+    def rays(self, problem: Problem, geometry: Geometry | None = None, **options: Any) -> Rays | None:
+        if self.survey is not None:
+            return None
+        rim = self.radius if geometry is None else RIM * geometry.inradius(self.center)
+        return Rays.of(problem, self.center, self.radius, rim, **options)
 
     def length(self, geometry: Geometry) -> float:
         return self.radius

@@ -19,45 +19,16 @@ from scipy import sparse
 from scipy.sparse.linalg import SuperLU, splu
 
 from femhjb.domain.rays import Rays
-from femhjb.hjb.value import Timeline, ValueFunction
-from femhjb.problems.base import Hamiltonian, Response
+from femhjb.hjb.trend import Trend
+from femhjb.hjb.value import Timeline
+from femhjb.problems.base import Response
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
 
-__all__ = ["Trend", "exterior_error", "radial_coefficients"]
+__all__ = ["exterior_error", "radial_coefficients"]
 
 _MOST_ITERATIONS = 100  # a change of policy may travel only one point in each
 _SETTLED = 0.03  # the relative gain at which the iteration ends
-
-
-class Trend(NamedTuple):
-    """ṽ, ∂ṽ/∂t, ∇ṽ and the curvature of ṽ at some points, with the Hamiltonian there."""
-
-    value: Array
-    rate: Array
-    gradient: Array
-    curvature: Array
-    hamiltonian: Hamiltonian
-
-    @classmethod
-    def of(cls, value: ValueFunction, points: Array, anchors: Array) -> "Trend":
-        """At ``points`` (dim, n), from the value, gradient and best quadratic at ``anchors`` on the mesh."""
-        space, offsets, dim = value.space, points - anchors, len(points)
-        cells = space.geometry.locate(anchors)
-
-        def carried(nodal: Array) -> tuple[Array, Array, Array]:
-            local = nodal[space.dofs]
-            jet = space.interpolate(np.concatenate([local[None], space.gradient(local)]), anchors, cells)
-            hessian = space.hessian(space.element.projection(min(2, space.degree)) @ local)[:, :, 0, cells]
-            gradient = jet[1:] + np.einsum("ijn,jn->in", hessian, offsets)
-            return jet[0] + ((jet[1:] + gradient) * offsets).sum(axis=0) / 2, gradient, hessian
-
-        level, gradient, hessian = carried(value.values)
-        rate = 0 * level if value.rates is None else carried(value.rates)[0]
-        curvature = np.trace(hessian) if value.problem.isotropic else hessian.reshape(dim, dim, -1)
-        return cls(
-            level + value.offset, rate, gradient, curvature, value.problem.hamiltonian(points, value.time)
-        )
 
 
 def radial_coefficients(response: Response, units: Array, radii: Array) -> tuple[Array, Array, Array]:
@@ -69,9 +40,9 @@ def radial_coefficients(response: Response, units: Array, radii: Array) -> tuple
 
 
 def exterior_error(
-    timeline: Timeline, rays: Rays, radius: float, features: Array, times: Array, accuracy: float
+    timeline: Timeline, rays: Rays, features: Array, times: Array, accuracy: float
 ) -> tuple[float, Array]:
-    """The largest |w| within a ``radius`` at any time, and the part of it that arises at each radius.
+    """The largest |w| in the region at any time, and the part of it that arises at each radius.
 
     Each of the narrow ``features`` (dim, k) takes the place of the nearest point. Steps go back through
     the ``times``, which are inf and 0 if there is no horizon.
@@ -98,9 +69,9 @@ def exterior_error(
         logging.getLogger("femhjb").info("Looking less far beyond the mesh. %s", reason)
         nearer = rays.radii <= max(rays.radii[outermost * 2 // 3], rays.rim)
         shorter = rays._replace(valid=rays.valid & nearer[:, None])
-        return exterior_error(timeline, shorter, radius, features[:, :0], times, accuracy)
+        return exterior_error(timeline, shorter, features[:, :0], times, accuracy)
 
-    held = chain.radii <= rays.radii[np.searchsorted(rays.radii, radius)]
+    held = chain.radii <= rays.radii[np.searchsorted(rays.radii, rays.radius)]
     errors = abs(np.array([stage.error for stage in stages])) * held
     step, node = np.unravel_index(errors.argmax(), errors.shape)
     visits, parts = 1.0 * (np.arange(final.size) == node), np.zeros(final.size)
@@ -145,7 +116,7 @@ class _Chain:
 
         Each point tries the best control for the slope on either side, and takes it only if that lowers w.
         """
-        first = trend.hamiltonian.respond(trend.gradient, trend.curvature)
+        first = trend.respond()
         base = np.where(self.beyond, discount * trend.value - trend.rate, first.value)
         shifts, ratios = self._halfway(*radial_coefficients(first, self.units, self.radii)[:2])
 

@@ -16,7 +16,8 @@ from scipy.special import logsumexp
 from femhjb.adaptive.discrete import DiscreteSolution
 from femhjb.diffusion.stationary import Potential
 from femhjb.domain.rays import Rays, directions, far_features
-from femhjb.estimators.exterior import Trend, radial_coefficients
+from femhjb.estimators.exterior import radial_coefficients
+from femhjb.hjb.trend import Trend
 from femhjb.hjb.value import ValueFunction
 from femhjb.problems.base import Response
 from femhjb.support.arrays import Array
@@ -85,11 +86,10 @@ def _reach(solved: DiscreteSolution, radii: Array, needed: Array, strict: bool =
 
 
 def _profiles(solved: DiscreteSolution, tol: float, zeros_only: bool = False) -> Iterator[_Profile]:
-    domain, problem, value, dim = solved.norm.domain, solved.norm.problem, solved.value, solved.space.dim
-    if domain.center is None or domain.radius is None or domain.survey is not None:
+    problem, value, dim = solved.norm.problem, solved.value, solved.space.dim
+    if (rays := solved.norm.domain.rays(problem, solved.space.geometry)) is None:
         return
-    center, rim = domain.center[:, None], 0.999 * solved.space.geometry.inradius(domain.center)
-    rays = Rays.of(problem, domain.center, domain.radius, rim, directions(dim))
+    center, rim = rays.center[:, None], rays.rim
     features, outside = far_features(problem, rays, tol)[:, -_MOST_STEPS:], rays.radii >= rim
     with suppress(InputError):  # if the problem is not defined out there, only the mesh can tell
         if dim > 1:
@@ -103,8 +103,7 @@ def _profiles(solved: DiscreteSolution, tol: float, zeros_only: bool = False) ->
             chosen = features[:, :0] if zeros_only else features[:, -_MOST_RAYS:]
             if not (features := np.hstack([chosen, _far_zeros(value, rays)])).size:
                 return
-            units = (features - center) / np.linalg.norm(features - center, axis=0)
-            rays = Rays.of(problem, domain.center, domain.radius, rim, units)
+            rays = rays.along(problem, (features - center) / np.linalg.norm(features - center, axis=0))
         stops = ((features - center).T @ rays.units).clip(rim, rays.lengths[-1])
         yield _climb(value, rays, np.sort(np.vstack([rays.lengths[outside], stops]), axis=0))
 
@@ -138,8 +137,8 @@ def _trapezoids(radii: Array, drift: Array, noise: Array) -> Array:
 def _response(value: ValueFunction, rays: Rays, offsets: Array) -> Response:
     """The coefficients at ``offsets`` (dim, n) from the centre, under the trend of v beyond the mesh."""
     center = rays.center[:, None]
-    trend = Trend.of(value, center + offsets, center + rays.rim * offsets / np.linalg.norm(offsets, axis=0))
-    return trend.hamiltonian.respond(trend.gradient, trend.curvature)
+    anchors = center + rays.rim * offsets / np.linalg.norm(offsets, axis=0)
+    return Trend.of(value, center + offsets, anchors).respond()
 
 
 def _radial(value: ValueFunction, rays: Rays, radii: Array) -> Array:

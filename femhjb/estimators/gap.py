@@ -10,6 +10,7 @@ from femhjb.diffusion.dynamics import Dynamics
 from femhjb.diffusion.generator import Generator, deep_wells
 from femhjb.diffusion.spectrum import slowest_mode
 from femhjb.diffusion.stationary import lift
+from femhjb.domain.whole_space import WholeSpace
 from femhjb.estimators.backward import (
     indicators,
     low_heights,
@@ -88,7 +89,7 @@ def estimate_gap(pair: DegreePair, tol: float) -> ErrorEstimate[float]:
         spill = overflow(high, wells, mode.values, scale, far) / tol
         cut_off = max(_truncation(high, pair, far, rate, tol), min(spill, 100))
     reach, domain = reach_of_wells(pair.low, tol), pair.domain
-    if domain.survey and domain.center is not None:  # the slowest mode may live on a hot slope with no mass
+    if isinstance(domain, WholeSpace) and domain.survey:  # the slowest mode may live on a hot, empty slope
         rise = temperature_range(pair.problem)[1] * -math.log(tol)
-        reach = domain.survey.reach(domain.center, rise) / domain.length(pair.geometry)
+        reach = domain.survey.reach(domain.center, rise) / domain.radius
     return ErrorEstimate(mode.log_rate, error / _RATE_SLACK, own + inherited, False, cut_off, reach)

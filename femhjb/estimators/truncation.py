@@ -7,13 +7,13 @@ something beyond the mesh of which that polynomial knows nothing; `exterior_erro
 
 import math
 from contextlib import suppress
-from functools import partial
 
 import numpy as np
 
 from femhjb.adaptive.discrete import DiscreteSolution
 from femhjb.domain.base import Domain
 from femhjb.domain.rays import Rays, directions, far_features
+from femhjb.domain.whole_space import WholeSpace
 from femhjb.estimators.exterior import exterior_error
 from femhjb.fem.space import Space
 from femhjb.hjb.value import Timeline, ValueFunction
@@ -41,11 +41,11 @@ def truncation(solved: DiscreteSolution, allowed: float, final: bool) -> tuple[f
     """
     if not solved.scheme.far_cells.size:
         return 0.0, 0.0
-    error = _wall_effect(solved, allowed)
-    if final and error <= allowed and solved.norm.domain.survey is None:  # a survey has seen all that is low
-        reach, geometry = _reach_of_data(solved, allowed), solved.space.geometry
-        if geometry.dim == 2 and reach > _SURPRISING * solved.norm.domain.reach(geometry):
-            reach = _reach_of_data(solved, allowed, _DENSER)
+    error, problem, domain = _wall_effect(solved, allowed), solved.norm.problem, solved.norm.domain
+    if final and error <= allowed and (rays := domain.rays(problem, solved.space.geometry)):
+        reach = _reach_of_data(solved, rays, allowed)
+        if problem.dim == 2 and reach > _SURPRISING * domain.reach(solved.space.geometry):
+            reach = _reach_of_data(solved, rays.along(problem, directions(2, _DENSER)), allowed)
         return error / allowed, max(CLEARANCE, reach)
     return error / allowed, CLEARANCE
 
@@ -55,21 +55,18 @@ def reach_of_payments(problem: Problem, domain: Domain, suspect: bool) -> float:
 
     It needs no solution. It is 0 unless the problem is ``suspect``, or outgrows all powers.
     """
-    if domain.center is None or domain.radius is None or domain.survey is not None:
+    rays = domain.rays(problem, largest=_EXACT) if suspect else domain.rays(problem)
+    if rays is None or (rays.valid.all() and not suspect):
         return 0.0
-    of = partial(Rays.of, problem, domain.center, domain.radius, domain.radius, directions(problem.dim))
-    rays = of(_EXACT) if suspect else of()
-    if rays.valid.all() and not suspect:
-        return 0.0
-    space = Space(Geometry(subdivided_ball(domain.center, 2 * domain.radius, 1)), 2)
+    space = Space(Geometry(subdivided_ball(rays.center, 2 * rays.radius, 1)), 2)
     zero = Timeline((ValueFunction(problem, space, np.zeros(space.size)),))
     features = far_features(problem, rays, 1e-3) if suspect else np.empty((problem.dim, 0))
-    _, parts = exterior_error(zero, rays, domain.radius, features, _times(problem, _TIME_STEPS[1]), 1e-3)
+    _, parts = exterior_error(zero, rays, features, _times(problem, _TIME_STEPS[1]), 1e-3)
     peak = parts.argmax()
     inner = parts[rays.radii**2 <= rays.radii[peak] * rays.rim].sum()
     if peak + 1 in rays.valid.sum(axis=0) and parts[peak] > _RUNAWAY * inner:
         return math.inf
-    return float(rays.radii[parts >= 0.1 * parts[peak]].max(initial=0) / domain.radius)
+    return float(rays.radii[parts >= 0.1 * parts[peak]].max(initial=0) / rays.radius)
 
 
 def _times(problem: Problem, steps: int, events: Array | tuple[()] = ()) -> Array:
@@ -90,25 +87,22 @@ def _far_events(problem: Problem, space: Space, points: Array, tol: float) -> Ar
     return spans
 
 
-def _reach_of_data(solved: DiscreteSolution, allowed: float, density: int = 1) -> float:
+def _reach_of_data(solved: DiscreteSolution, rays: Rays, allowed: float) -> float:
     """0 if the data beyond the mesh hardly matter, and inf if they matter the more the further they lie."""
-    problem, ball, norm = solved.norm.problem, solved.norm.domain, solved.norm
-    assert ball.center is not None and ball.radius is not None
-    rim = 0.999 * solved.space.geometry.inradius(ball.center)
-    rays = Rays.of(problem, ball.center, ball.radius, rim, directions(problem.dim, density))
+    problem, norm = solved.norm.problem, solved.norm
     features = far_features(problem, rays, allowed / 10)
     scale = min(np.maximum(1, abs(v.values + v.offset))[norm.inside].min() for v in solved.timeline.snapshots)
     events = _far_events(problem, solved.space, np.hstack([rays.points[:, rays.valid], features]), allowed)
     for steps in _TIME_STEPS[: 1 if problem.horizon is None else None]:
         times = _times(problem, steps, events)
-        error, parts = exterior_error(solved.timeline, rays, ball.radius, features, times, allowed / 10)
+        error, parts = exterior_error(solved.timeline, rays, features, times, allowed / 10)
         if error <= allowed * scale:
             return 0.0
-    parts = np.nan_to_num(parts, nan=np.inf) * (rays.radii > rim)
+    parts = np.nan_to_num(parts, nan=np.inf) * (rays.radii > rays.rim)
     if parts.argmax() + 1 in rays.valid.sum(axis=0):
         return math.inf
     needed = (np.cumsum(parts[::-1])[::-1] > min(allowed * scale, parts.sum()) / 10).sum()
-    return float(rays.radii[min(needed + 1, len(parts) - 1)] / ball.radius)
+    return float(rays.radii[min(needed + 1, len(parts) - 1)] / rays.radius)
 
 
 def _wall_effect(solved: DiscreteSolution, allowed: float) -> float:
@@ -124,7 +118,7 @@ def _wall_effect(solved: DiscreteSolution, allowed: float) -> float:
 def _climb(solved: DiscreteSolution) -> float:
     """At most −ln of the chance to get from the ball to the far field: ∫ least (inward drift / noise) dr."""
     ball, space, (_, drift, diffusion) = solved.norm.domain, solved.space, solved.control.response
-    assert ball.center is not None and ball.radius is not None
+    assert isinstance(ball, WholeSpace)
     offsets = space.points.reshape(space.dim, -1) - ball.center[:, None]
     radii, noise = np.linalg.norm(offsets, axis=0), diffusion if diffusion.ndim == 1 else np.trace(diffusion)
     slopes = (-(drift * offsets).sum(axis=0) / (noise + 1e-200) - (space.dim - 1)) / (radii + 1e-200)

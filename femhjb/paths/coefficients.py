@@ -5,11 +5,13 @@ from functools import cached_property
 
 import numpy as np
 
+from femhjb.domain.base import Domain
+from femhjb.hjb.trend import Trend
 from femhjb.hjb.value import ValueFunction
-from femhjb.problems.base import Hamiltonian, Response
+from femhjb.problems.base import Response
 from femhjb.support.arrays import Array
 
-__all__ = ["Coefficients", "continued", "lengths", "split"]
+__all__ = ["Coefficients", "split"]
 
 _BLOCK = 2**15
 
@@ -19,24 +21,9 @@ def split(rows: Array, dim: int) -> tuple[Array, Array, Array]:
     return rows[0], rows[1 : dim + 1], rows[dim + 1 :]
 
 
-def lengths(vectors: Array) -> Array:
-    """The Euclidean norms over the first axis."""
-    return np.sqrt(np.einsum("i...,i...->...", vectors, vectors))
-
-
-def continued(
-    value: ValueFunction, points: Array, anchors: Array, cells: Array
-) -> tuple[Hamiltonian, Array, Array]:
-    """At the points: H, and the gradient and curvature of v's quadratic Taylor polynomial at ``anchors``."""
-    hessian = value.hessian(anchors, cells)
-    gradient = value.gradient(anchors, cells) + np.einsum("ijn,jn->in", hessian, points - anchors)
-    curvature = np.trace(hessian) if value.problem.isotropic else hessian
-    return value.problem.hamiltonian(points, value.time), gradient, curvature
-
-
 @dataclass(frozen=True, eq=False)
 class Coefficients:
-    """The policy of ``value``, which holds within ``radius`` of ``center``, or with None on the whole mesh.
+    """The policy of ``value``, which holds in the region of the ``domain``.
 
     On the whole space the mesh reaches further than the ball, but its rim distorts v. So from part of the
     way out, v is carried on by its Taylor polynomial of degree two. The control that this gives is
@@ -44,19 +31,11 @@ class Coefficients:
     """
 
     value: ValueFunction
-    center: Array | None
-    radius: float | None
+    domain: Domain
 
     @cached_property
     def reach(self) -> float:
-        """On the whole space, the radius of the largest ball in the mesh."""
-        assert self.center is not None
-        return self.value.space.geometry.inradius(self.center)
-
-    def distances(self, points: Array) -> Array:
-        """On the whole space, how far the points ``(dim, n)`` are from the centre."""
-        assert self.center is not None
-        return lengths(points - self.center[:, None])
+        return self.domain.reach(self.value.space.geometry)
 
     def __call__(self, points: Array) -> Array:
         """The rows at points ``(dim, n)``. They are NaN outside a given mesh and where no policy exists."""
@@ -68,20 +47,15 @@ class Coefficients:
         return rows
 
     def _fill(self, rows: Array, points: Array) -> None:
-        anchors, beyond = points, np.zeros(points.shape[1], bool)
-        if self.center is not None and self.radius is not None:
-            trusted = min(2 * self.radius, (self.radius + self.reach) / 2)
-            shrink = trusted / np.maximum(self.distances(points), trusted)
-            anchors, beyond = points + (1 - shrink) * (self.center[:, None] - points), shrink < 1
+        trusted = min(2, (1 + self.reach) / 2)
+        anchors, beyond = self.domain.clipped(points, trusted), self.domain.distances(points) > trusted
         cells = self.value.space.geometry.locate(anchors)
         if (within := (cells >= 0) & ~beyond).any():
             rows[:, within] = _rows(self.value.response(points[:, within], cells[within]))
         if beyond.any():
-            far = points[:, beyond], anchors[:, beyond], cells[beyond]
-            hamiltonian, gradient, curvature = continued(self.value, *far)
-            response = hamiltonian.respond(gradient, curvature)
-            rows[:, beyond] = _rows(response)
-            rows[0, beyond] -= response.derivative_terms(gradient, curvature)
+            trend = Trend(self.value, points[:, beyond], anchors[:, beyond], cells[beyond], pointwise=True)
+            rows[:, beyond] = _rows(response := trend.respond())
+            rows[0, beyond] -= response.derivative_terms(trend.gradient, trend.curvature)
 
 
 def _rows(response: Response) -> Array:

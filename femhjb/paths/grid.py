@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from femhjb.domain.whole_space import WholeSpace
 from femhjb.paths.coefficients import Coefficients
 from femhjb.support.arrays import Array
 
@@ -18,12 +19,14 @@ class Grid:
     """
 
     def __init__(self, coefficients: Coefficients, count: int) -> None:
-        space, center, radius = coefficients.value.space, coefficients.center, coefficients.radius
+        space, domain = coefficients.value.space, coefficients.domain
         low, high = space.mesh.p.min(axis=1), space.mesh.p.max(axis=1)
         even = np.linspace(low, high, _KNOTS)
-        if center is not None and radius is not None:
-            low, high = center - coefficients.reach, center + coefficients.reach
-            even = np.linspace(center - 1.1 * radius, center + 1.1 * radius, _KNOTS)
+        if isinstance(domain, WholeSpace):
+            low, high = domain.center + np.array([[-1], [1]]) * space.geometry.inradius(domain.center)
+            even = np.linspace(
+                domain.center - 1.1 * domain.radius, domain.center + 1.1 * domain.radius, _KNOTS
+            )
         samples = space.points[:, :, :: 1 + space.geometry.cells // 2000].reshape(space.dim, -1)
         graded = np.quantile(samples, np.linspace(0, 1, _KNOTS), axis=1)
         knots = np.sort([low, *even, *graded, high], axis=0).clip(low, high)

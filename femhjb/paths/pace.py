@@ -4,9 +4,9 @@ from typing import Any
 
 import numpy as np
 
-from femhjb.paths.coefficients import lengths, split
+from femhjb.paths.coefficients import split
 from femhjb.paths.grid import Grid
-from femhjb.support.arrays import Array
+from femhjb.support.arrays import Array, lengths
 
 __all__ = ["pace"]
 

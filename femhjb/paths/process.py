@@ -8,14 +8,15 @@ from itertools import pairwise
 
 import numpy as np
 
+from femhjb.domain.base import Domain
 from femhjb.hjb.value import Timeline
-from femhjb.paths.coefficients import Coefficients, lengths, split
+from femhjb.paths.coefficients import Coefficients, split
 from femhjb.paths.grid import Grid
 from femhjb.paths.table import Table
 from femhjb.paths.walls import Walls
 from femhjb.problems.base import Problem
 from femhjb.problems.events import find_events
-from femhjb.support.arrays import Array
+from femhjb.support.arrays import Array, lengths
 
 __all__ = ["Period", "Process"]
 
@@ -57,11 +58,10 @@ def _parabola(rows: list[Array], share: Array | float) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Process:
-    """The policy of a ``timeline``, which holds within ``radius`` of ``center``, or with None on its mesh."""
+    """The policy of a ``timeline``, which holds in the region of the ``domain``."""
 
     timeline: Timeline
-    center: Array | None
-    radius: float | None
+    domain: Domain
 
     @property
     def problem(self) -> Problem:
@@ -74,7 +74,7 @@ class Process:
 
     @cached_property
     def walls(self) -> Walls | None:
-        return Walls(self.timeline.space.geometry, self.grid) if self.radius is None else None
+        return None if self.domain.unbounded else Walls(self.timeline.space.geometry, self.grid)
 
     @property
     def usual_rate(self) -> float:
@@ -121,17 +121,11 @@ class Process:
         if self.walls is not None:
             rates += self.walls.rates(bins, drift, diffusion)
         elif (far := np.flatnonzero(outside)).size:  # the grid may end here
-            rates[far] = np.maximum(rates[far], 4 * lengths(drift[:, far]) / self._distances(points[:, far]))
+            distances = self.domain.distances(points[:, far]) * self.domain.length(
+                self.timeline.space.geometry
+            )
+            rates[far] = np.maximum(rates[far], 4 * lengths(drift[:, far]) / distances)
         return rates
-
-    def outside(self, points: Array) -> Array:
-        """Whether each of the points ``(dim, n)`` lies outside the ball in which the solution holds."""
-        if self.radius is None:
-            return np.zeros(points.shape[1], bool)
-        return self._distances(points) > (1 + 1e-9) * self.radius
-
-    def _distances(self, points: Array) -> Array:
-        return self._first_table.exact.distances(points)
 
     @cached_property
     def _first_table(self) -> Table:
@@ -141,4 +135,4 @@ class Process:
         return Table(self._coefficients(time), self.grid)
 
     def _coefficients(self, time: float) -> Coefficients:
-        return Coefficients(self.timeline.at(time), self.center, self.radius)
+        return Coefficients(self.timeline.at(time), self.domain)

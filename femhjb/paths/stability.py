@@ -10,8 +10,7 @@ from contextlib import suppress
 
 import numpy as np
 
-from femhjb.paths.coefficients import lengths
-from femhjb.support.arrays import Array
+from femhjb.support.arrays import Array, lengths
 from femhjb.support.errors import ConvergenceError, InputError
 from femhjb.support.validation import COORDINATES, described
 

@@ -139,14 +139,14 @@ class Stepper:
                 if (done := (goals == stops.size) | active.stopped).any():
                     swarm.update(active.part(np.flatnonzero(done)))
                     active, goals = active.part(np.flatnonzero(~done)), goals[~done]
-        swarm.escaped |= self.process.outside(swarm.points)
+        swarm.escaped |= self.process.domain.outside(swarm.points)
 
     @np.errstate(over="ignore", invalid="ignore")
     def _pair(self, swarm: Swarm, period: Period, goals: Array, check: StabilityCheck) -> Array:
         """Take two steps, and tell which paths have reached their goals in time."""
         bins, first = self._evaluate(swarm, period)
         swarm.costs += swarm.last_weight * (first[0] - swarm.last_cost)
-        outside = self.process.outside(swarm.points)
+        outside = self.process.domain.outside(swarm.points)
         swarm.escaped |= outside
         left = goals - swarm.clocks
         frequency: Array | float = 1 / self.longest

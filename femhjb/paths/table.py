@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from femhjb.paths.coefficients import Coefficients, lengths, split
+from femhjb.paths.coefficients import Coefficients, split
 from femhjb.paths.grid import Grid
 from femhjb.paths.pace import pace
-from femhjb.support.arrays import Array
+from femhjb.support.arrays import Array, lengths
 from femhjb.support.errors import ConvergenceError
 from femhjb.support.validation import COORDINATES, described
 
@@ -25,9 +25,8 @@ class Table:
         from scipy.ndimage import distance_transform_edt
 
         self.exact, self._grid, dim = exact, grid, len(grid.shape)
-        held = covered = np.ones(grid.points.shape[1], bool)
-        if exact.radius is not None:
-            held, covered = (exact.distances(grid.points) <= r for r in (exact.radius, exact.reach))
+        distances = exact.domain.distances(grid.points)
+        held, covered = distances <= 1, distances <= exact.reach
         known = exact(grid.points[:, covered])
         rows = np.full((len(known), covered.size), np.nan)
         rows[:, covered] = known
@@ -36,7 +35,7 @@ class Table:
         costs = costs if costs.size else np.zeros(1)
         self._typical_cost = np.median(costs)
         self._cost_scale = np.ptp(costs) + 1e-6 * abs(self._typical_cost) + 1e-150
-        self._length = exact.radius or float(np.ptp(grid.points, axis=1).max())
+        self._length = exact.domain.radius or float(np.ptp(grid.points, axis=1).max())
 
         # Rates are needed in every bin, so one whose centre lies outside takes that of the nearest inside.
         gridded = rows.reshape(-1, *grid.shape)

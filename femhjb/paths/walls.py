@@ -5,9 +5,8 @@ from scipy.spatial import KDTree
 
 from femhjb.mesh.geometry import Geometry
 from femhjb.mesh.quadrature import barycentric
-from femhjb.paths.coefficients import lengths
 from femhjb.paths.grid import Grid
-from femhjb.support.arrays import Array
+from femhjb.support.arrays import Array, lengths
 
 __all__ = ["Walls"]
 

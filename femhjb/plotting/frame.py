@@ -40,13 +40,13 @@ def frame_of(snapshot: Snapshot, bounds: Any) -> Frame:
             matters = logs > logs.max() - _LOG_CUTOFF
     if snapshot.landscape and box is None:
         f = snapshot.landscape(points)
-        inner = region.relative_distance(points) < 0.95  # a minimum on the rim is a cut slope
+        inner = region.domain.distances(points) < 0.95  # a minimum on the rim is a cut slope
         wells = grid.local_minima(f) & inner
         ceiling = max(f[matters].max(), grid.pass_level(f, wells) + np.ptp(f[matters]) / 4)
         matters = f <= ceiling
     spread = np.ptp(points[:, matters], axis=1)
     if box is None:
-        shown = points if region.center is None else points[:, matters]
+        shown = points[:, matters] if region.domain.unbounded else points
         box = np.stack([shown.min(axis=1) - 0.05 * spread, shown.max(axis=1) + 0.05 * spread], axis=1)
         box = box.clip(points.min(axis=1)[:, None], points.max(axis=1)[:, None])
     normal = int(np.flatnonzero(spread < 1.15 * spread.min())[-1]) if len(box) == 3 else 2

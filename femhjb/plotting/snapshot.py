@@ -35,7 +35,7 @@ class Snapshot:
     def region(self) -> ClippedMesh:
         source = self.solution or self.density
         degree = self.solution.degree if self.solution else _DENSITY_DEGREE
-        return ClippedMesh(source.mesh, degree, source.center, source.radius)
+        return ClippedMesh(source.mesh, degree, source.domain)
 
     @property
     def landscape(self) -> Function | None:

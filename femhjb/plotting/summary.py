@@ -50,7 +50,7 @@ def as_html(result: Any) -> str:
 def _facts(result: Any) -> dict[str, Any]:
     """The place and the accuracy, with the landscape of a density or the work done for a solution."""
     place = "on the given mesh"
-    if result.center is not None:
+    if result.domain.unbounded:
         place = f"within {result.radius:.3g} of ({', '.join(f'{x:.4g}' for x in result.center)})"
     promise = "no tolerance enforced" if result.tol is None else f"tol {result.tol:g}"
     if hasattr(result, "problem"):

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 from skfem import Mesh
 
+from femhjb.domain.base import Domain
+from femhjb.domain.whole_space import WholeSpace
 from femhjb.fem.lattice import small_simplices
 from femhjb.fem.space import Space
 from femhjb.mesh.generation import simplex_mesh
@@ -25,18 +27,11 @@ _MOST_POINTS = 300_000  # no detail is added beyond this, though the mesh's own 
 
 
 class ClippedMesh(NamedTuple):
-    """A mesh of elements of some degree or, if there is a ``center``, its part within a ball."""
+    """The part of a mesh, with elements of some degree, that lies in the region of the ``domain``."""
 
     mesh: Mesh
     degree: int
-    center: Array | None
-    radius: float | None
-
-    def relative_distance(self, points: Array) -> Array:
-        """The distance of points ``(dim, n)`` from the centre, in radii, or 0 if there is no ball."""
-        if self.center is None:
-            return np.zeros(points.shape[1])
-        return np.linalg.norm(points - self.center[:, None], axis=0) / self.radius
+    domain: Domain
 
 
 def tessellate(
@@ -51,7 +46,11 @@ def tessellate(
     densities whose logarithms at points ``(n, dim)`` are given. ``detail`` scales the added resolution.
     """
     mesh, dim, degree = region.mesh, region.mesh.dim(), max(region.degree, 3)
-    extent = np.ptp(mesh.p, axis=1) if region.radius is None else np.full(dim, 2 * region.radius)
+    extent = (
+        np.full(dim, 2 * ball.radius)
+        if isinstance(ball := region.domain, WholeSpace)
+        else np.ptp(mesh.p, axis=1)
+    )
     extent = extent if box is None else np.minimum(extent, np.ptp(box, axis=1))
     width = degree * extent.prod() ** (1 / dim) / (detail * _STEPS[dim])
     for _ in range(_MOST_ROUNDS):
@@ -68,17 +67,17 @@ def tessellate(
         mesh, _ = bisect(mesh, coarse)
     space = Space(geometry, degree)
     grid = Simplices(space.nodes, space.dofs[small_simplices(space.element)].reshape(dim + 1, -1))
-    return _part(grid.level_set(region.relative_distance(grid.points), 1 - 1e-12, filled=True), box)
+    return _part(grid.level_set(region.domain.distances(grid.points), 1 - 1e-12, filled=True), box)
 
 
 def _wanted(mesh: Mesh, region: ClippedMesh, box: Array | None) -> Mesh:
     """The cells that may reach into the ball and the box."""
     kept = np.ones(mesh.nelements, bool)
-    if region.center is not None:
-        corners = mesh.p[:, mesh.t] - region.center[:, None, None]
+    if isinstance(ball := region.domain, WholeSpace):
+        corners = mesh.p[:, mesh.t] - ball.center[:, None, None]
         outward = corners.mean(axis=1)
         nearest = (corners * outward[:, None]).sum(axis=0).min(axis=0)
-        kept = nearest <= region.radius * np.linalg.norm(outward, axis=0)
+        kept = nearest <= ball.radius * np.linalg.norm(outward, axis=0)
     return simplex_mesh(*_part(Simplices(mesh.p, mesh.t).part(kept), box))
 
 
@@ -97,11 +96,7 @@ def _interpolation_errors(
 
     Such peaks are sought until the nodes see ``enough`` of the mass.
     """
-    nodes = quadratic.nodes
-    if region.center is not None:  # only the peaks within the ball count
-        center = region.center[:, None]
-        nodes = center + (nodes - center) / region.relative_distance(nodes).clip(1)
-    logs = log_density(nodes.T)
+    logs = log_density(region.domain.clipped(quadratic.nodes, 1).T)  # only the peaks in the region count
     seen = np.exp(logs)[quadratic.dofs].mean(axis=0) @ quadratic.geometry.volumes
     logs = (logs - logs.max(initial=-1e100)).clip(-1e9)[quadratic.dofs]
     element = quadratic.element

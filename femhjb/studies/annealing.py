@@ -184,7 +184,7 @@ class _Log:
 def _controlled(
     log: _Log, points: Array, solution: Solution, step_size: float, rng: np.random.Generator
 ) -> Array:
-    if solution.radius is None:
+    if not solution.domain.unbounded:
         solution.temperature(points.T)  # refuses a start outside the mesh
 
     def record(steps: Array, arrived: Swarm) -> None:

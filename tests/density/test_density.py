@@ -9,6 +9,8 @@ from scipy import integrate, optimize, stats
 
 from femhjb.density import Density, gibbs
 from femhjb.density.density import _DISTANCES
+from femhjb.domain.bounded import Bounded
+from femhjb.domain.whole_space import WholeSpace
 from femhjb.functions.function import as_function
 from femhjb.mesh.generation import add_shells, subdivided_ball
 from femhjb.mesh.geometry import Geometry
@@ -38,7 +40,8 @@ def density_of(log, dim, tol=None, landscape=None, whole_space=True, radius=4.0)
     mesh, _ = add_shells(subdivided_ball(center, radius, {1: 9, 2: 6, 3: 3}[dim]), center, [2])
     law = FormulaLaw(Geometry(mesh), as_function(log, name="log", dim=dim))
     landscape = landscape and as_function(landscape, name="landscape", dim=dim)
-    return Density(law, tol=tol or TOLS[dim], error=0, whole_space=whole_space, landscape=landscape)
+    domain = WholeSpace(np.zeros(dim), radius) if whole_space else Bounded(law.geometry.mesh)
+    return Density(law, tol=tol or TOLS[dim], error=0, domain=domain, landscape=landscape)
 
 
 def normal(dim, **options):

@@ -6,6 +6,8 @@ import skfem
 from scipy import stats
 
 from femhjb.density import Density, gibbs, nearest
+from femhjb.domain.bounded import Bounded
+from femhjb.domain.whole_space import WholeSpace
 from femhjb.functions.function import as_function
 from femhjb.support.errors import ConvergenceError, InputError
 
@@ -95,14 +97,22 @@ def test_on_a_mesh_the_laws_are_normalised_over_it():
 @pytest.mark.parametrize("landscape", ["x", "3"])
 def test_a_uniform_law_is_near_the_hottest_gibbs_laws(landscape):
     law = gibbs(0, 1, mesh=skfem.MeshTri()).law
-    p = Density(law, tol=1e-6, error=0, whole_space=False, landscape=as_function(landscape, name="f", dim=2))
+    p = Density(
+        law,
+        tol=1e-6,
+        error=0,
+        domain=Bounded(law.geometry.mesh),
+        landscape=as_function(landscape, name="f", dim=2),
+    )
     assert p.nearest_gibbs().tv < 1e-6
 
 
 def test_the_nearest_law_is_the_global_one():
     """Cold laws sit in the well that p leaves empty, so the nearest is a hot one."""
     f = as_function("(x**2 - 1)**2 + 0.3*x", name="f")
-    p = Density(gibbs("(x - 1)**2", 0.1).law, tol=1e-7, error=0, whole_space=True, landscape=f)
+    p = Density(
+        gibbs("(x - 1)**2", 0.1).law, tol=1e-7, error=0, domain=WholeSpace(np.ones(1), 1.0), landscape=f
+    )
     beta, tv = p.nearest_gibbs()
     assert tv <= p.tv_to_gibbs(np.r_[np.geomspace(1e-3, 1e3, 60), 0.99 * beta, 1.01 * beta]).min() + 1e-8
 

@@ -8,6 +8,7 @@ from scipy import stats
 
 from femhjb import TemperatureControl, ball, gibbs, solve
 from femhjb.density import Density
+from femhjb.domain.bounded import Bounded
 
 pytestmark = pytest.mark.filterwarnings("error")
 CENTRE = np.array([0.83, -0.41, 0.27])
@@ -68,7 +69,7 @@ def test_only_a_rare_well_calls_for_the_refined_density():
         calls.append(1)
         return gibbs(mixture(np.array([12.0]), 0.5, 1e-9), 1)
 
-    density = Density(rough.law, tol=1e-6, error=0, whole_space=False, refined=refined)
+    density = Density(rough.law, tol=1e-6, error=0, domain=Bounded(rough.mesh), refined=refined)
     assert density.probability("x > 0") == pytest.approx(0.5)
     assert density.probability("x < -3") == pytest.approx(stats.norm.cdf(-3), abs=1e-6)
     assert not calls

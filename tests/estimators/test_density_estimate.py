@@ -39,7 +39,7 @@ def test_the_estimate_covers_the_error_on_each_mesh_where_steep_cells_hold_mass(
     for tol in (1e-3, 1e-4):
         solution = femhjb.solve(problem, tol=tol)
         estimate = estimate_density(solution._pair, tol, adapt=True)
-        unrefined = femhjb.Density(estimate.result, tol=1e-6, error=0, whole_space=True)
+        unrefined = femhjb.Density(estimate.result, tol=1e-6, error=0, domain=solution.domain)
         assert unrefined.tv(fine) < 1.5 * estimate.error < 100 * unrefined.tv(fine) + tol
         assert solution.stationary_density().tv(fine) < tol
 

@@ -12,7 +12,7 @@ def unseen(pair, times=(np.inf, 0)):
     problem = pair.problem
     rays = Rays.of(problem, np.zeros(problem.dim), 2.0, 3.9, directions(problem.dim))
     features = far_features(problem, rays, 1e-6)
-    error, parts = exterior_error(pair.low.timeline, rays, 2.0, features, np.array(times), 1e-8)
+    error, parts = exterior_error(pair.low.timeline, rays, features, np.array(times), 1e-8)
     return error, rays.radii[parts.argmax()]
 
 

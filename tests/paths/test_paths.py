@@ -92,7 +92,7 @@ def test_a_seed_fixes_the_paths_and_each_path_may_have_its_own_start(wells):
 def test_a_quadratic_value_is_carried_on_beyond_the_mesh():
     solution = femhjb.solve(femhjb.ControlProblem(["u"], 1, cost="x**2 + u**2", controls=LINE), tol=1e-6)
     far = np.array([[-10, 10]]) * solution.mesh.p.max()
-    drift = Coefficients(optimal_process(solution).timeline.at(0), solution.center, solution.radius)(far)[1]
+    drift = Coefficients(optimal_process(solution).timeline.at(0), solution.domain)(far)[1]
     assert drift == pytest.approx(-(math.sqrt(5) - 1) / 2 * far[0], rel=1e-2)
 
 

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from skfem import MeshLine, MeshTet, MeshTri
 
 import femhjb
+from femhjb.domain.bounded import Bounded
+from femhjb.domain.whole_space import WholeSpace
 from femhjb.mesh.files import as_mesh
 from femhjb.plotting.export import write_pvd, write_vtu
 from femhjb.plotting.picture import Scale
@@ -25,7 +27,7 @@ def measures(grid):
 
 
 def cube(dim, degree=3):
-    return tessellate(ClippedMesh(as_mesh(CUBES[dim]), degree, None, None), detail=0.2)
+    return tessellate(ClippedMesh(as_mesh(CUBES[dim]), degree, Bounded(as_mesh(CUBES[dim]))), detail=0.2)
 
 
 @pytest.mark.parametrize("degree", [1, 4, 7, 10])
@@ -42,14 +44,14 @@ def test_a_tessellation_fills_its_mesh_with_no_cracks(dim, degree):
 @pytest.mark.parametrize("dim", [1, 2, 3])
 def test_a_tessellation_stops_at_the_ball(dim):
     center = np.full(dim, 0.3)
-    grid = tessellate(ClippedMesh(femhjb.ball(dim, 4, 2), 4, center, 1.0))
+    grid = tessellate(ClippedMesh(femhjb.ball(dim, 4, 2), 4, WholeSpace(center, 1.0)))
     assert np.linalg.norm(grid.points.T - center, axis=1).max() <= 1
     assert measures(grid).sum() == pytest.approx([2, np.pi, 4 * np.pi / 3][dim - 1], rel=1e-2)
 
 
 @pytest.mark.parametrize("dim", [2, 3])
 def test_the_rim_has_no_folds_and_no_cracks(dim):
-    grid = tessellate(ClippedMesh(femhjb.ball(dim, 4, 2), 5, np.full(dim, 0.3), 2.0), detail=0.2)
+    grid = tessellate(ClippedMesh(femhjb.ball(dim, 4, 2), 5, WholeSpace(np.full(dim, 0.3), 2.0)), detail=0.2)
     # Cells that share a facet lie on its two sides.
     cells = np.sort(grid.cells, axis=0)
     corners = grid.points[:, cells].T
@@ -64,7 +66,7 @@ def test_a_peak_between_the_nodes_is_resolved():
     def log_density(x):
         return -((x - 0.3137) ** 2).sum(axis=1) / (2 * 1e-3**2)
 
-    grid = tessellate(ClippedMesh(as_mesh(CUBES[2]), 4, None, None), [log_density])
+    grid = tessellate(ClippedMesh(as_mesh(CUBES[2]), 4, Bounded(as_mesh(CUBES[2]))), [log_density])
     mass = measures(grid) @ np.exp(log_density(grid.points.T))[grid.cells].mean(axis=0)
     assert mass == pytest.approx(2 * np.pi * 1e-3**2, rel=1e-2)
 
@@ -78,7 +80,7 @@ def test_one_grid_resolves_each_peak_of_a_series_and_spends_little_on_noise():
         return log_density
 
     peaks = [peak(0.3137, 1e-3, -np.inf), peak(0.6, 0.05, -20), peak(0.5, 0.06, -20)]
-    grid = tessellate(ClippedMesh(as_mesh(CUBES[2]), 4, None, None), peaks)
+    grid = tessellate(ClippedMesh(as_mesh(CUBES[2]), 4, Bounded(as_mesh(CUBES[2]))), peaks)
     masses = [measures(grid) @ np.exp(log(grid.points.T))[grid.cells].mean(axis=0) for log in peaks]
     assert masses == pytest.approx([1, 1, 1], rel=1e-2)
     assert grid.points.shape[1] < 60_000
