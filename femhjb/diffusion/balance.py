@@ -11,13 +11,12 @@ from scipy import sparse
 from femhjb.diffusion.dynamics import Dynamics
 from femhjb.diffusion.fluxes import flux_operator
 from femhjb.diffusion.pinned import PinnedSystem
-from femhjb.diffusion.wells import find_wells
 from femhjb.fem.lattice import lattice
+from femhjb.mesh.wells import DEEP, find_wells
 from femhjb.support.arrays import Array
 
 __all__ = ["Balance"]
 
-_DEEP = 5.0  # the rise of u over which a well is pinned
 _ACCURACIES = 1e-6, 1e-3  # the range for the error of solving for w − 1, in which any smaller w is lost
 
 
@@ -34,7 +33,7 @@ class Balance:
         space, local = dynamics.space, values[dynamics.space.dofs]
         allowed = np.ones(space.size, bool)
         allowed[border] = False
-        wells = self.wells = find_wells(dynamics.edges.reshape(2, -1), values, _DEEP, allowed)
+        wells = self.wells = find_wells(dynamics.edges.reshape(2, -1), values, DEEP, allowed)
         matrices = flux_operator(dynamics, local, resolved)
         self._residual = space.add_up(matrices.sum(axis=2).T)
 
@@ -78,7 +77,7 @@ class Balance:
         # The dual is q times a function that varies little beyond the wells and their passes. At the
         # upper ends of steep cells, polynomials make it swing far more.
         heights = values - values.min()
-        bulk = heights < _DEEP + 2
+        bulk = heights < DEEP + 2
         bound = 3 * abs(dual[bulk] * np.exp(heights[bulk])).max() * _exp(-heights)
         for multiplier, level in zip(multipliers, values[self.wells.passes], strict=True):
             bound += 3 * abs(multiplier) * _exp(level - values)

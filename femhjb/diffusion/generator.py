@@ -19,13 +19,12 @@ from scipy.special import logsumexp
 
 from femhjb.diffusion.dynamics import Dynamics
 from femhjb.diffusion.pinned import PinnedSystem
-from femhjb.diffusion.wells import Wells, find_wells
 from femhjb.fem.assembly import Operator, cell_loads, cell_matrices
+from femhjb.mesh.wells import DEEP, Wells, find_wells
 from femhjb.support.arrays import Array
 
 __all__ = ["Generator", "Inverse", "deep_wells", "upwinding"]
 
-_DEEP = 5.0  # the rise of u over which a well gets a value of its own
 _FLAT = 0.15  # ψ is 0 or 1 where the chance of falling into the group is within this of 0 or 1
 _LARGEST_EXPONENT = 300.0
 
@@ -45,7 +44,7 @@ def deep_wells(dynamics: Dynamics, potential: Array, stopped: Array | None = Non
     if stopped is not None:
         ends = stopped[stopped < mesh.nvertices]
         merged[ends], heights[ends[0]] = ends[0], heights.min() - 1
-    return find_wells(merged[mesh.t], heights, _DEEP, dynamics.may_rest)
+    return find_wells(merged[mesh.t], heights, DEEP, dynamics.may_rest)
 
 
 class Generator:

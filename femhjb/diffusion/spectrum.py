@@ -7,9 +7,9 @@ import numpy as np
 from scipy.sparse.linalg import ArpackError, LinearOperator, eigs
 
 from femhjb.diffusion.generator import Generator, Inverse
-from femhjb.diffusion.wells import Wells
 from femhjb.fem.assembly import Operator, apply, cell_loads
 from femhjb.fem.linear import LinearSolveError, System
+from femhjb.mesh.wells import Wells
 from femhjb.support.arrays import Array
 
 __all__ = ["Mode", "slowest_mode"]

@@ -20,13 +20,13 @@ from femhjb.diffusion.action import least_action
 from femhjb.diffusion.balance import Balance
 from femhjb.diffusion.dynamics import Dynamics
 from femhjb.diffusion.fluxes import LARGEST_GAIN, steepness
-from femhjb.diffusion.wells import Wells, find_wells
 from femhjb.fem.assembly import Operator, cell_loads
 from femhjb.fem.lattice import lattice
 from femhjb.fem.newton import NewtonError
 from femhjb.fem.space import Hosts, Space
 from femhjb.mesh.geometry import Geometry
 from femhjb.mesh.quadrature import barycentric
+from femhjb.mesh.wells import Wells, find_wells
 from femhjb.support.arrays import Array
 
 __all__ = ["Potential", "least_values", "lift", "masses_of", "solve_potential"]

@@ -9,8 +9,8 @@ from femhjb.adaptive.pair import DegreePair
 from femhjb.diffusion.dynamics import Dynamics
 from femhjb.diffusion.generator import Generator, deep_wells
 from femhjb.diffusion.stationary import solve_potential
-from femhjb.diffusion.wells import Wells
 from femhjb.estimators.potential import potential_of
+from femhjb.mesh.wells import Wells
 from femhjb.problems.base import temperature_range
 from femhjb.support.arrays import Array
 from femhjb.support.errors import ConvergenceError, InputError

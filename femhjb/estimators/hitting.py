@@ -15,7 +15,6 @@ from femhjb.adaptive.options import Options
 from femhjb.adaptive.pair import DegreePair
 from femhjb.diffusion.dynamics import Dynamics
 from femhjb.diffusion.generator import Generator, Inverse, deep_wells
-from femhjb.diffusion.wells import Wells
 from femhjb.domain.bounded import Bounded
 from femhjb.estimators.backward import (
     indicators,
@@ -33,6 +32,7 @@ from femhjb.fem.space import Space
 from femhjb.functions.function import as_function
 from femhjb.mesh.geometry import Geometry
 from femhjb.mesh.refinement import crossing, fit_to_surface
+from femhjb.mesh.wells import Wells
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
 from femhjb.support.validation import quoted

@@ -1,15 +1,13 @@
 """Small simplices on which fields are linear, which is what pictures and VTK files are made of."""
 
-from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 from femhjb.mesh.splitting import signed_volumes, subdivision
+from femhjb.mesh.wells import find_wells
 from femhjb.support.arrays import Array
 
 __all__ = ["Simplices"]
@@ -73,16 +71,10 @@ class Simplices(NamedTuple):
         return np.bincount(self.cells[local > local.min(axis=0)], minlength=values.size) == 0
 
     def pass_level(self, values: Array, ends: Array) -> float:
-        """About the least level below which paths join the points ``ends``, or else the greatest value."""
-        levels, tops = np.sort(values), values[self.cells].max(axis=0)
-
-        def joined(rank: int) -> bool:
-            cells = self.cells[:, tops <= levels[rank]]
-            pairs = np.tile(cells[0], len(cells)), cells.ravel()
-            links = coo_array((np.ones(cells.size), pairs), shape=(values.size, values.size))
-            return np.unique(connected_components(links, directed=False)[1][ends]).size <= 1
-
-        return float(levels[bisect_left(range(levels.size - 1), True, key=joined)])
+        """The least level below which paths join the points in the mask ``ends``, as far as any do."""
+        heights = np.where(ends, -1, values - values.min())  # so that no other well drains one of them
+        passes = find_wells(self.cells, heights, 1, ends).passes
+        return float(np.r_[values[passes], values[ends]].max(initial=values.min()))
 
 
 def _pieces(corners: int, count: int, filled: bool) -> Iterator[Array]:

@@ -10,9 +10,9 @@ import femhjb
 from femhjb.diffusion.action import least_action
 from femhjb.diffusion.dynamics import Dynamics
 from femhjb.diffusion.stationary import solve_potential
-from femhjb.diffusion.wells import find_wells
 from femhjb.fem.space import Space
 from femhjb.mesh.geometry import Geometry
+from femhjb.mesh.wells import find_wells
 
 LINE = (-math.inf, math.inf)
 TOL = 1e-4

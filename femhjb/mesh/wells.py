@@ -6,7 +6,10 @@ import numpy as np
 
 from femhjb.support.arrays import Array
 
-__all__ = ["Wells", "find_wells"]
+__all__ = ["DEEP", "Wells", "find_wells"]
+
+DEEP = 5.0
+"""The rise of a potential u, with density ∝ exp(−u), over which a well needs an unknown of its own."""
 
 
 class Wells(NamedTuple):
