@@ -77,8 +77,8 @@ class Balance:
         # The dual is q times a function that varies little beyond the wells and their passes. At the
         # upper ends of steep cells, polynomials make it swing far more.
         heights = values - values.min()
-        bulk = heights < DEEP + 2
-        bound = 3 * abs(dual[bulk] * np.exp(heights[bulk])).max() * _exp(-heights)
+        bulk = (heights < DEEP + 2) | (abs(goal) > 0.01 * abs(goal).max())
+        bound = 3 * abs(dual[bulk] * _exp(heights[bulk])).max() * _exp(-heights)
         for multiplier, level in zip(multipliers, values[self.wells.passes], strict=True):
             bound += 3 * abs(multiplier) * _exp(level - values)
         dual = dual.clip(-bound, bound)
