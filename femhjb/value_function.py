@@ -19,25 +19,34 @@ from femhjb.problems.base import Problem
 
 __all__ = ["solve_value_function"]
 
+_INFINITE = Outcome[None](None, (), f"The value function was not found: {UNCONFINED}.")
+
 
 def solve_value_function(
     problem: Problem, domain: Domain, degree: int, tol: float, options: Options
 ) -> Outcome[None]:
     """On the whole space and with no horizon, the region widens until it holds the stationary mass."""
-    infinite = Outcome[None](None, (), f"The value function was not found: {UNCONFINED}.")
     if options.enforced and math.isinf(reach_of_payments(problem, domain, suspect=False)):
-        return infinite
+        return _INFINITE
     outcome = _solve_and_widen(problem, domain, degree, tol, options)
-    best = outcome.best and outcome.best[1]
-    if not outcome.failure or (best and max(best.error, best.truncation, best.reach / CLEARANCE) <= 1):
+    if not _may_miss_payments(outcome):
         return outcome
-    if math.isinf(reach := reach_of_payments(problem, domain, suspect=True)):
-        return infinite
-    if reach > 1 and options.adapt:  # a far field on the flank of a large payment may have no solution
-        logging.getLogger("femhjb").info("Starting again in a region that holds the payments.")
-        wider = _solve_and_widen(problem, domain.widened(CLEARANCE * reach), degree, tol, options)
-        return outcome if wider.failure else wider
-    return outcome
+    reach = reach_of_payments(problem, domain, suspect=True)
+    if math.isinf(reach):
+        return _INFINITE
+    if reach <= 1 or not options.adapt:
+        return outcome
+    logging.getLogger("femhjb").info("Starting again in a region that holds the payments.")
+    wider = _solve_and_widen(problem, domain.widened(CLEARANCE * reach), degree, tol, options)
+    return outcome if wider.failure else wider
+
+
+def _may_miss_payments(outcome: Outcome[None]) -> bool:
+    """Whether v itself was not found, as happens if the far field lies on the flank of a large payment."""
+    if not outcome.failure or outcome.best is None:
+        return bool(outcome.failure)
+    _, estimate = outcome.best
+    return max(estimate.error, estimate.truncation, estimate.reach / CLEARANCE) > 1
 
 
 def _solve_and_widen(

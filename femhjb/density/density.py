@@ -9,12 +9,12 @@ import numpy as np
 from femhjb.density.mass import HUGE, Mass, switches_of
 from femhjb.density.nearest import GibbsDistance, NearestGibbs
 from femhjb.density.rare import modes, rare_mass
-from femhjb.density.regions import Comparisons, finely, showing
+from femhjb.density.regions import finely, showing, watching
 from femhjb.domain.base import Domain
 from femhjb.fem.cubature import Integrand, integrate
 from femhjb.fem.law import Law
 from femhjb.fem.leaves import Leaves, Peaks
-from femhjb.functions.function import Function, as_function, require_finite
+from femhjb.functions.function import Function, as_function, require_finite, truth_values
 from femhjb.plotting.export import export_density
 from femhjb.plotting.plot import plot_density
 from femhjb.plotting.summary import as_html, as_text
@@ -125,13 +125,7 @@ class Density:
         given = as_function(condition, name="condition", dim=self.dim, parameters=self.parameters)
 
         def field(points: Array, _: Array) -> Array:
-            values = given(points)
-            if (wrong := (values != 0) & (values != 1)).any():
-                raise InputError(
-                    f"condition must be true or false, as 'x < 0' is, but {quoted(given.source)} gives "
-                    f"{values[wrong][0]:g}. For the mean of a function, use expectation."
-                )
-            return values
+            return truth_values(given, points, "condition", "For the mean of a function, use expectation.")
 
         core = self._mass.core
         leaves = finely(core, self.tol) if callable(given.source) else showing(given, core, self.tol)
@@ -229,8 +223,5 @@ class Density:
             p = np.exp(log_p)
             return np.array([p * values, p])
 
-        integrand = Integrand(
-            moments, None, switches_of(function, self.landscape), Comparisons(function).unseen_mass
-        )
-        moment, mass = integrate(integrand, leaves, tol, 1).value
+        moment, mass = integrate(watching(function, self.landscape, moments), leaves, tol, 1).value
         return float(moment / mass)

@@ -12,6 +12,7 @@ from femhjb.fem.law import BoundedLaw, Law
 from femhjb.fem.leaves import Field, Leaves, Peaks, inset
 from femhjb.functions.function import Function
 from femhjb.mesh.quadrature import barycentric
+from femhjb.problems.kinks import switch_sides
 from femhjb.support.arrays import Array
 from femhjb.support.errors import ConvergenceError, InputError
 
@@ -93,16 +94,15 @@ class Mass:
 
     def spill(self, field: Field) -> float:
         """Roughly the integral of p·|field| past the mesh, judged by its size on the boundary."""
-        geometry = self.law.geometry
-        facet, cell = np.nonzero(geometry.on_boundary)
-        points = (geometry.corners.sum(axis=1)[:, cell] - geometry.corners[:, facet, cell]) / geometry.dim
-        sizes = np.exp(self.log(points[:, None], cell)) * abs(field(points[:, None], cell))
-        return float(0.03 * sizes.mean() * geometry.volumes.sum())
+        cells, corners, _ = self.law.geometry.boundary_facets
+        middles = corners.mean(axis=1, keepdims=True)
+        sizes = np.exp(self.log(middles, cells)) * abs(field(middles, cells))
+        return float(0.03 * sizes.mean() * self.law.geometry.volumes.sum())
 
 
 def switches_of(*functions: Function | None) -> Field | None:
     """The switches of all the functions as one field, or None if they have none."""
-    kinked = [f for f in functions if f is not None and len(f.switches(np.zeros((f.dim, 1))))]
+    kinked = [f for f in functions if f is not None and switch_sides(f)]
     return (lambda points, _: np.concatenate([f.switches(points) for f in kinked])) if kinked else None
 
 

@@ -13,7 +13,7 @@ from femhjb.fem.cubature import Integrand, integrate
 from femhjb.fem.leaves import Leaves, Peaks
 from femhjb.functions.function import Function, require_finite
 from femhjb.mesh.geometry import Geometry
-from femhjb.support.arrays import Array
+from femhjb.support.arrays import Array, lengths
 from femhjb.support.errors import ConvergenceError, InputError
 from femhjb.survey import survey as make_survey
 from femhjb.survey.descent import sphere_minima
@@ -153,15 +153,12 @@ class Partition:
         if count not in self._known_floors:
             assert self.survey is not None
             radii = self.geometry.inradius(self.center) * 2.0 ** np.arange(count + 1)
-            wells = self.survey.wells - self.center[:, None]
             with np.errstate(all="ignore"):
-                _, values, sphere = sphere_minima(
-                    self.landscape, self.center, radii, self.energy, wells[:, :0]
-                )
+                _, values, sphere = sphere_minima(self.landscape, self.center, radii, self.energy)
             floors = np.full(count + 1, HUGE)
             np.fmin.at(floors, sphere, values)
             floors = np.minimum(floors[:-1], floors[1:])
-            shell = np.searchsorted(radii[:-1], np.linalg.norm(wells, axis=0)) - 1
+            shell = np.searchsorted(radii[:-1], lengths(self.survey.wells - self.center[:, None])) - 1
             np.minimum.at(floors, shell[shell >= 0], self.survey.depths[shell >= 0])
             self._known_floors[count] = (floors - self.least).clip(0)
         return self._known_floors[count]
@@ -180,10 +177,7 @@ class Partition:
     @cached_property
     def _shell(self) -> Array:
         """The simplices between the mesh's boundary and its double, about the origin."""
-        dim = self.geometry.dim
-        opposite, cells = np.nonzero(self.geometry.on_boundary)
-        others = (opposite + np.arange(1, dim + 1)[:, None]) % (dim + 1)
-        facets = self.geometry.corners[:, others, cells] - self.center[:, None, None]
+        dim, facets = self.geometry.dim, self.geometry.boundary_facets[1] - self.center[:, None, None]
         column = np.concatenate([facets, 2 * facets], axis=1)
         return np.concatenate([column[:, start : start + dim + 1] for start in range(dim)], axis=2)
 

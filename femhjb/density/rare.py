@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 from scipy.spatial import KDTree
 
-from femhjb.density.mass import HUGE, Mass, sparse_points, switches_of
-from femhjb.density.regions import Comparisons, showing
+from femhjb.density.mass import HUGE, Mass, sparse_points
+from femhjb.density.regions import showing, watching
 from femhjb.domain.base import Domain
-from femhjb.fem.cubature import Integrand, integrate
+from femhjb.fem.cubature import integrate
 from femhjb.fem.leaves import Field, Peaks
 from femhjb.functions.function import Function
 from femhjb.support.arrays import Array
@@ -65,10 +65,5 @@ def rare_mass(mass: Mass, condition: Function, holds: Field, wells: Array) -> fl
         lambda logs, truths: np.where(truths.all(axis=0), logs, -HUGE), mass.tol, weights.max() - top
     )
     leaves = showing(condition, leaves, mass.tol * math.exp(weights.max() - top))
-    integrand = Integrand(
-        lambda logs, truths: np.exp(logs) * truths,
-        None,
-        switches_of(condition, mass.landscape),
-        Comparisons(condition).unseen_mass,
-    )
+    integrand = watching(condition, mass.landscape, lambda logs, truths: np.exp(logs) * truths)
     return math.exp(top) * float(integrate(integrand, leaves, 2 * mass.tol, 0).value[0])

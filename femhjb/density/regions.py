@@ -1,23 +1,24 @@
 """Parts of a condition's region that are small or thin enough to lie between the samples."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
-from femhjb.density.mass import HUGE
+from femhjb.density.mass import HUGE, switches_of
+from femhjb.fem.cubature import Integrand
 from femhjb.fem.leaves import Leaves, inset, jumps
 from femhjb.functions.formulas.formula import Formula
 from femhjb.functions.formulas.graph import Term, ancestors
+from femhjb.functions.formulas.intervals import Bounds, enclosure
 from femhjb.functions.function import Function
 from femhjb.support.arrays import Array
 
-__all__ = ["Comparisons", "finely", "showing"]
+__all__ = ["finely", "showing", "watching"]
 
 _SLACK = 1e-9  # a surface this near a leaf's boundary lies on it
 _UNSEEN_SHARE = 0.03  # of a leaf: about the most that fits between its samples
-_EITHER = True, True
 
 
 def finely(leaves: Leaves, tol: float) -> Leaves:
@@ -28,7 +29,7 @@ def finely(leaves: Leaves, tol: float) -> Leaves:
 def showing(function: Function, leaves: Leaves, tol: float) -> Leaves:
     """Split leaves that sample ln p until they show the narrow features that move the integral by ``tol``.
 
-    The regions of a formula's inequalities are left to `Comparisons`, which needs far fewer leaves.
+    The regions of a formula's inequalities are left to `watching`, which needs far fewer leaves.
     """
     formula = function.evaluator
     for part in formula.parts() if isinstance(formula, Formula) else [formula]:
@@ -38,7 +39,12 @@ def showing(function: Function, leaves: Leaves, tol: float) -> Leaves:
     return leaves
 
 
-class Comparisons:
+def watching(function: Function, landscape: Function | None, values: Callable[..., Array]) -> Integrand:
+    """The integrand with these ``values``, whose error covers what samples miss of the function's regions."""
+    return Integrand(values, None, switches_of(function, landscape), _Comparisons(function).unseen_mass)
+
+
+class _Comparisons:
     """A formula's comparisons. The *margin* of one is the difference of its sides, positive if it holds."""
 
     def __init__(self, function: Function) -> None:
@@ -53,12 +59,12 @@ class Comparisons:
         """
         if not self._margins:
             return np.zeros(len(leaves))
-        blind, outcomes = np.zeros(len(leaves), bool), dict[Term, tuple[Any, Any]]()
+        blind, outcomes = np.zeros(len(leaves), bool), dict[Term, Bounds]()
         surfaces: list[tuple[Array, Array]] = []
         for node, function in self._margins.items():
             margin, crossed, bent = _inspect(function, leaves)
             holds = margin.mean(axis=0) > 0
-            outcomes[node] = holds | crossed | bent, ~holds | crossed | bent
+            outcomes[node] = 1.0 * (holds & ~(crossed | bent)), 1.0 * (holds | crossed | bent)
             blind |= bent
             margin *= np.where(holds, 1, -1)
             for other, _ in surfaces:  # two comparisons may share one surface
@@ -72,12 +78,17 @@ class Comparisons:
             codes = np.where(crossed[many], 2 * codes + (margin[:, many] > 0), codes)
         shown = 1 + np.count_nonzero(np.diff(np.sort(codes, axis=0), axis=0), axis=0)
         blind[many] |= np.log2(shown) < count[many]
-        true, false = _outcomes(self._root, outcomes)
+        for node in ancestors([self._root]):
+            if node.name.startswith("logical_"):
+                outcomes[node] = enclosure(
+                    node.name, *(outcomes.get(part, (0, 1)) for part in node.arguments)
+                )
+        surely, possibly = outcomes.get(self._root, (0, 1))
         shares = np.where(blind, _UNSEEN_SHARE, (count > 1) * _UNSEEN_SHARE / 10)  # lines may miss a corner
         lower, upper = self._function.bounds(*leaves.boxes) or (0, 1)
         with np.errstate(invalid="ignore"):
             heights = np.where(np.isfinite(upper - lower), upper - lower, 1)
-        return (true & false) * shares * heights * _masses(leaves)
+        return (possibly - surely) * shares * heights * _masses(leaves)
 
 
 def _inspect(function: Function, leaves: Leaves) -> tuple[Array, Array, Array]:
@@ -104,19 +115,6 @@ def _bulges(margin: Function, leaves: Leaves) -> Array:
     (holds,) = leaves.evaluate([lambda x, _: margin(x) > 0], inset(edges))
     changes = np.diff(holds.reshape(len(holds) // t.size, t.size, -1), axis=1).sum(axis=1)
     return (changes > 1).any(axis=0)
-
-
-def _outcomes(root: Term, known: dict[Term, tuple[Any, Any]]) -> tuple[Any, Any]:
-    """On which leaves a condition may be true, and on which false, given the same for each inequality."""
-    for node in ancestors([root]):
-        match node.name, *(known.get(argument, _EITHER) for argument in node.arguments):
-            case "logical_not", (true, false):
-                known[node] = false, true
-            case "logical_and", (true, false), (other_true, other_false):
-                known[node] = true & other_true, false | other_false
-            case "logical_or", (true, false), (other_true, other_false):
-                known[node] = true | other_true, false & other_false
-    return known.get(root, _EITHER)
 
 
 def _masses(leaves: Leaves) -> Array:

@@ -2,16 +2,16 @@
 
 from contextlib import suppress
 from functools import cache
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from femhjb.domain.fitting import ranges_of, typical_values
-from femhjb.functions.features import Features, narrow_features
+from femhjb.functions.features import Features, boxes_around, narrow_features
 from femhjb.functions.function import Function
 from femhjb.problems.base import Problem
 from femhjb.support.arrays import Array
+from femhjb.support.directions import cube_surface
 from femhjb.support.errors import InputError
 
 __all__ = ["RIM", "Rays", "directions", "far_features"]
@@ -94,19 +94,14 @@ class Rays(NamedTuple):
 def directions(dim: int, density: int = 1) -> Array:
     """Unit vectors ``(dim, m)`` all round."""
     side = density * _SIDE[dim]
-    lattice = np.array(list(product(range(-side, side + 1), repeat=dim))).T
-    lattice = np.tan(np.pi / 4 * lattice[:, abs(lattice).max(axis=0) == side] / side)
+    lattice = np.tan(np.pi / 4 * cube_surface(dim, side) / side)
     return lattice / np.linalg.norm(lattice, axis=0)
 
 
 def far_features(problem: Problem, rays: Rays, tol: float) -> Array:
     """The points ``(dim, k)`` of narrow features beyond the mesh, the highest last."""
     dim = problem.dim
-    corners = np.array([corner for corner in product((-3, -1, 1), repeat=dim) if set(corner) != {-1}]).T
-    sides = rays.rim / dim**0.5 * 3.0 ** np.arange(np.log(rays.lengths.max() / rays.rim) // np.log(3) + 1)
-    low, high = (
-        rays.center[:, None] + (ends[:, :, None] * sides).reshape(dim, -1) for ends in (corners, corners + 2)
-    )
+    low, high = boxes_around(rays.center, rays.rim / dim**0.5, rays.lengths.max() / rays.rim)
     found = [np.empty((dim + 1, 0))]
     for function in problem.functions:
         with suppress(InputError), np.errstate(all="ignore"):

@@ -23,6 +23,7 @@ from femhjb.hjb.trend import Trend
 from femhjb.hjb.value import Timeline
 from femhjb.problems.base import Response
 from femhjb.support.arrays import Array
+from femhjb.support.directions import neighbours
 from femhjb.support.errors import InputError
 
 __all__ = ["exterior_error", "radial_coefficients"]
@@ -54,9 +55,8 @@ def exterior_error(
     try:
         if problem.terminal is not None and problem.horizon is not None:
             paid = problem.sign * problem.terminal(points, t=problem.horizon)
-            final += chain.beyond * np.nan_to_num(
-                paid - Trend.of(timeline.snapshots[-1], points, anchors).value
-            )
+            expected = Trend.of(timeline.snapshots[-1], points, anchors).value
+            final += chain.beyond * np.nan_to_num(paid - expected)
         stages: list[_Stage] = []
         for late, early in pairwise(times):
             trend = Trend.of(replace(timeline.at(early), time=early), points, anchors)
@@ -95,7 +95,7 @@ class _Chain:
     """The equation for w on the points of some rays, which are numbered by radius and then by ray."""
 
     def __init__(self, rays: Rays) -> None:
-        (count, width), dim = rays.valid.shape, len(rays.units)
+        count, width = rays.valid.shape
         self.radii = rays.radii.repeat(width)
         self.units, self.beyond = np.tile(rays.units, count), (self.radii > rays.rim) & rays.valid.ravel()
         gaps = np.diff(rays.radii)
@@ -104,8 +104,7 @@ class _Chain:
         numbers = np.arange(count * width)
         self.inner = np.where(numbers < width, numbers, numbers - width)
         self.outer = np.where(np.r_[rays.valid[1:].ravel(), [False] * width], numbers + width, numbers)
-        sideways = np.argsort(-rays.units.T @ rays.units, axis=0)[1 : 3 ** (dim - 1)]
-        self.beside = np.tile(sideways, count) + numbers // width * width
+        self.beside = np.tile(neighbours(rays.units)[1:], count) + numbers // width * width
         self.mutual = self.beside[:, self.beside] == numbers
         self.neighbours = np.vstack([self.outer, self.inner, self.beside])
         self.chords = (self.units[:, self.beside] - self.units[:, None]) * self.radii
@@ -170,9 +169,8 @@ class _Chain:
     def _halfway(self, drift: Array, along: Array) -> tuple[Array, Array]:
         """The drift's shifts and the diffusion's factors from each point to the middle of its two steps."""
         ends = np.array([self.outer, self.inner])
-        return np.nan_to_num(drift[ends] - drift) / 2, np.nan_to_num(
-            along[ends] / along, nan=1, posinf=1
-        ) ** 0.5
+        ratios = np.nan_to_num(along[ends] / along, nan=1, posinf=1)
+        return np.nan_to_num(drift[ends] - drift) / 2, ratios**0.5
 
     def _steps(self, drift: Array, along: Array, sideways: Array, rate: float) -> list[Array]:
         """The discounted stay at each point, and the discounted chances of the steps to its neighbours.
@@ -190,9 +188,8 @@ class _Chain:
         weights = -1 / np.expm1(-(ahead + behind) * lengths)
         outer, inner = weights * (ahead + behind) * np.exp(-ahead * lengths)
         stay = (weights * (ahead * (1 + out) * back - behind * out)).sum(axis=0).clip(0) / leaving
-        total = (outer + inner + stay * (rate + sideways.sum(axis=0))) * (
-            1 + 1e-14
-        )  # no circle of quick steps lasts for ever
+        total = outer + inner + stay * (rate + sideways.sum(axis=0))
+        total *= 1 + 1e-14  # no circle of quick steps lasts for ever
         return [part / total for part in (stay, outer, inner, *stay * sideways)]
 
     def _factorise(self, chances: Array) -> SuperLU:

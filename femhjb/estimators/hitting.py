@@ -33,6 +33,7 @@ from femhjb.functions.function import as_function
 from femhjb.mesh.geometry import Geometry
 from femhjb.mesh.refinement import crossing, fit_to_surface
 from femhjb.mesh.wells import Wells
+from femhjb.problems.kinks import switch_sides
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
 from femhjb.support.validation import quoted
@@ -40,7 +41,6 @@ from femhjb.support.validation import quoted
 __all__ = ["HittingTimes"]
 
 _SLACK = 100  # a hitting time may err by this many tolerances
-_MOST_SURFACES = 40
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,17 +103,11 @@ class HittingTimes:
 
     def _fit(self, pair: DegreePair) -> tuple[Space, Array, Array]:
         """The higher space on a fitted mesh, its cells in the region, and those with a missed part."""
-
-        def side(row: int, points: Array) -> Array:
-            return self._region.switches(points)[row]
-
         mesh: Mesh = pair.geometry.mesh
-        rows = range(len(self._region.switches(mesh.p[:, :1])))
         # Moving a vertex avoids slivers, but could take it off another surface, or wipe out a small region.
-        kinked = any(len(f.switches(mesh.p[:, :1])) for f in pair.problem.functions)
+        kinked = any(map(switch_sides, pair.problem.functions))
         snap = 0.15 if not kinked and self._target.within(mesh.p)[mesh.t].all(axis=0).any() else 0.0
-        surfaces: list[Any] = [partial(side, row) for row in rows[:_MOST_SURFACES]]
-        for surface in [*surfaces, self._target.within, *self._target.surfaces(mesh)]:
+        for surface in [*switch_sides(self._region), self._target.within, *self._target.surfaces(mesh)]:
             fitted = fit_to_surface(mesh, surface, snap)
             mesh, snap = fitted, snap if fitted is mesh else 0.0
         space = Space(Geometry(mesh), pair.high.space.degree)
@@ -133,10 +127,8 @@ class HittingTimes:
         """The nodes of the cells ``inside``, and of the facets that the region covers."""
         geometry, covered = space.geometry, self._target.facets(space.geometry)[0]
         if isinstance(pair.domain, Bounded):
-            outer = geometry.on_boundary
-            middles = (geometry.corners.sum(axis=1, keepdims=True) - geometry.corners)[:, outer] / space.dim
-            normals = geometry.normals[:, outer] / np.linalg.norm(geometry.normals[:, outer], axis=0)
-            covered[outer] |= self._target.covers(Geometry(pair.domain.mesh), middles, normals)
+            (_, corners, normals), given = geometry.boundary_facets, Geometry(pair.domain.mesh)
+            covered[geometry.on_boundary] |= self._target.covers(given, corners.mean(axis=1), normals)
         return np.unique(space.dofs[(space.element.indices == 0) @ covered | inside])
 
     def _estimate(self, pair: DegreePair, points: Array) -> ErrorEstimate[Array]:

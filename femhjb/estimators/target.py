@@ -14,12 +14,10 @@ import numpy as np
 from skfem import Mesh
 
 from femhjb.functions.formulas.formula import Expression
-from femhjb.functions.function import Function
-from femhjb.mesh.geometry import Geometry
+from femhjb.functions.function import Function, truth_values
+from femhjb.mesh.geometry import Geometry, facet_vertices
 from femhjb.mesh.refinement import crossing
 from femhjb.support.arrays import Array
-from femhjb.support.errors import InputError
-from femhjb.support.validation import quoted
 
 __all__ = ["Target"]
 
@@ -36,13 +34,7 @@ class Target:
         self.region, self.skin = region, _SKIN * width
 
     def within(self, points: Array) -> Array:
-        values = self.region(points)
-        if (wrong := (values != 0) & (values != 1)).any():
-            raise InputError(
-                f"region must be true or false, as 'x < -1' is, but {quoted(self.region.source)} gives "
-                f"{values[wrong][0]:g}."
-            )
-        return values == 1
+        return truth_values(self.region, points, "region") == 1
 
     def near(self, points: Array, distance: Array | float) -> Array:
         """Whether the target comes within ``distance`` of points ``(dim, ...)`` along each axis."""
@@ -83,8 +75,9 @@ class Target:
         corners, widths = _facets(given)
         inward = corners + 1e-3 * (given.centroids[:, None, None] - corners)
         touching = (self.near(corners, self.skin + 1e-4 * widths) & ~self.within(inward)).all(axis=0)
-        touched = np.isin(given.mesh.t, given.mesh.t[_others(given.dim)][:, touching & given.on_boundary])
-        reaches = (_BULGE * widths * given.on_boundary * touched[_others(given.dim)].any(axis=0)).max(axis=0)
+        vertices = given.mesh.t[facet_vertices(given.dim)]
+        touched = np.isin(vertices, vertices[:, touching & given.on_boundary]).any(axis=0)
+        reaches = (_BULGE * widths * given.on_boundary * touched).max(axis=0)
         step = (self.skin + reaches[given.locate(points - self.skin * normals)]) / 16
         along = points[:, None] + np.arange(17)[:, None] * step * normals[:, None]
         return np.asarray(self.near(along, step).any(axis=0))
@@ -103,12 +96,7 @@ def _side(margin: Expression, slope: bool, points: Array) -> Array:
     return (_ASKEW[: len(points)] @ gradient if slope else value) > 0
 
 
-def _others(dim: int) -> Array:
-    """The vertices ``(dim, dim + 1)`` of the facet opposite each vertex."""
-    return (np.arange(1, dim + 1)[:, None] + np.arange(dim + 1)) % (dim + 1)
-
-
 def _facets(geometry: Geometry) -> tuple[Array, Array]:
     """The corners ``(dim, dim, dim + 1, cells)`` of each cell's facets, and their widths."""
-    corners = geometry.corners[:, _others(geometry.dim)]
+    corners = geometry.corners[:, facet_vertices(geometry.dim)]
     return corners, np.linalg.norm(np.ptp(corners, axis=1), axis=0)

@@ -15,10 +15,11 @@ import numpy as np
 from femhjb.functions.formulas.formula import Expression
 from femhjb.functions.function import Function
 from femhjb.support.arrays import Array
+from femhjb.support.directions import cube_surface
 from femhjb.support.errors import InputError
 from femhjb.support.validation import COORDINATES
 
-__all__ = ["Boxes", "Features", "branch_and_bound", "narrow_features"]
+__all__ = ["Boxes", "Features", "boxes_around", "branch_and_bound", "narrow_features"]
 
 _PARTS = (16, 4, 3, 3, 2, 2)  # of each side of a box, by the number of variables
 _BUDGET = 512  # boxes that are split in one round, unless the first round splits more
@@ -59,6 +60,14 @@ class Features(NamedTuple):
     """The time and the controls at which each was seen."""
 
 
+def boxes_around(center: Array, half: float, ratio: float) -> tuple[Array, Array]:
+    """Corners ``(dim, n)`` of boxes that fill a cube, from this ``half`` side out to ``ratio`` times it."""
+    halves = half * 3.0 ** np.arange(np.log(ratio) // np.log(3) + 1)
+    middles = 2 * cube_surface(len(center))[..., None]
+    low, high = (center[:, None] + ((middles + sign) * halves).reshape(len(center), -1) for sign in (-1, 1))
+    return low, high
+
+
 def branch_and_bound(
     formula: Expression,
     names: tuple[str, ...],
@@ -74,23 +83,22 @@ def branch_and_bound(
     """
     boxes, crowding = Boxes(low, high, np.arange(low.shape[1]), 1.0), np.ones(low.shape[1])
     parts, budget = _PARTS[len(names) - 1], 0
+    children = parts ** len(names)
     while boxes.origins.size and boxes.share > _SMALLEST:
         ranges = {name: (value, value) for name, value in fixed.items()}
         ranges.update(zip(names, zip(boxes.low, boxes.high, strict=True), strict=True))
         lower, hidden = (np.broadcast_to(part, crowding.shape) for part in formula.blind_bounds(ranges))
         wanted = is_open(boxes, lower, hidden)
         if budget:
-            crowding = crowding * np.tile(
-                wanted.reshape(parts ** len(names), -1).sum(axis=0), parts ** len(names)
-            )
+            crowding = crowding * np.tile(wanted.reshape(children, -1).sum(axis=0), children)
         chosen, budget = np.flatnonzero(wanted), budget or max(_BUDGET, wanted.sum())
         chosen = chosen[np.lexsort((-hidden[chosen], crowding[chosen]))[:budget]]
         yield boxes, lower, chosen
         boxes = boxes.take(chosen)
         centres, half = boxes.lattice(parts), (boxes.high - boxes.low)[:, None] / (2 * parts)
         low, high = ((centres + sign * half).reshape(len(names), -1) for sign in (-1, 1))
-        boxes = Boxes(low, high, np.tile(boxes.origins, centres.shape[1]), boxes.share / parts)
-        crowding = np.tile(crowding[chosen], centres.shape[1])
+        boxes = Boxes(low, high, np.tile(boxes.origins, children), boxes.share / parts)
+        crowding = np.tile(crowding[chosen], children)
 
 
 @np.errstate(all="ignore")
@@ -178,10 +186,8 @@ def _callable_probes(
         yield np.vstack(
             [centres, *others.values(), np.full(odd.size, boxes.share / side), boxes.origins[odd]]
         )
-        boxes, side = (
-            Boxes(centres - step, centres + step, boxes.origins[odd], 2 * boxes.share / side),
-            _SIDE[dim - 1],
-        )
+        boxes = Boxes(centres - step, centres + step, boxes.origins[odd], 2 * boxes.share / side)
+        side = _SIDE[dim - 1]
 
 
 def _prominence(function: Function, at: Array, names: tuple[str, ...], radii: Array, least: Array) -> Array:
@@ -213,13 +219,9 @@ def _tried(function: Function, points: Array, others: dict[str, Array]) -> Array
     except InputError:
         if (count := points.shape[-1]) == 1:
             return np.full(points.shape[1:], np.nan)
-        halves = slice(count // 2), slice(count // 2, None)
-        return np.hstack(
-            [
-                _tried(function, points[..., half], {name: value[half] for name, value in others.items()})
-                for half in halves
-            ]
-        )
+        halves = np.array_split(np.arange(count), [count // 2])
+        parts = ((points[..., half], {name: at[half] for name, at in others.items()}) for half in halves)
+        return np.hstack([_tried(function, *part) for part in parts])
 
 
 def _misfits(values: Array, dim: int, side: int) -> Array:

@@ -14,7 +14,7 @@ from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
 from femhjb.support.validation import COORDINATES, described, integer, named_parameters, number, quoted
 
-__all__ = ["Function", "as_function", "require_finite"]
+__all__ = ["Function", "as_function", "require_finite", "truth_values"]
 
 Evaluator = Expression | Callback
 
@@ -129,6 +129,17 @@ def require_finite(values: Array, points: Array, name: str) -> None:
             f"{name} is not finite at {place}: it is {values[first]}. Define it there, or solve on a mesh "
             "that leaves the point out."
         )
+
+
+def truth_values(condition: Function, points: Array, name: str, remedy: str = "") -> Array:
+    """The values of a condition. Raises ``InputError`` unless each is 0 or 1."""
+    values = condition(points)
+    if (wrong := (values != 0) & (values != 1)).any():
+        raise InputError(
+            f"{name} must be true or false, as 'x < 0' is, but {quoted(condition.source)} gives "
+            f"{values[wrong][0]:g}. {remedy}".rstrip()
+        )
+    return values
 
 
 def _flattened(points: Array) -> Array:

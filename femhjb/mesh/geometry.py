@@ -10,12 +10,17 @@ from skfem import Mesh
 
 from femhjb.mesh.generation import simplex_mesh
 from femhjb.mesh.quadrature import barycentric
-from femhjb.support.arrays import Array
+from femhjb.support.arrays import Array, lengths
 
-__all__ = ["Geometry"]
+__all__ = ["Geometry", "facet_vertices"]
 
 _SLACK = 1e-9  # how far outside a cell a point may lie, in barycentric coordinates
 _MOST_CANDIDATES = 2_000_000  # pairs of a bin and a cell, unless the mesh is large
+
+
+def facet_vertices(dim: int) -> Array:
+    """The vertices ``(dim, dim + 1)`` of the facet opposite each vertex."""
+    return (np.arange(1, dim + 1)[:, None] + np.arange(dim + 1)) % (dim + 1)
 
 
 class Geometry:
@@ -72,6 +77,13 @@ class Geometry:
         return (np.bincount(self.facets.ravel()) == 1)[self.facets]
 
     @cached_property
+    def boundary_facets(self) -> tuple[Array, Array, Array]:
+        """The cells ``(k,)``, corners ``(dim, dim, k)`` and unit normals ``(dim, k)`` of those facets."""
+        facet, cell = np.nonzero(self.on_boundary)
+        normals = self.normals[:, facet, cell]
+        return cell, self.corners[:, facet_vertices(self.dim)[:, facet], cell], normals / lengths(normals)
+
+    @cached_property
     def pieces(self) -> int:
         """The number of parts that share no facet with each other."""
         first, second = self.mesh.f2t[:, self.mesh.f2t[1] >= 0]
@@ -85,11 +97,8 @@ class Geometry:
 
     def inradius(self, center: Array) -> float:
         """The radius of the largest ball about ``center`` that a convex mesh holds."""
-        facet, cell = np.nonzero(self.on_boundary)
-        normals, corner = self.normals[:, facet, cell], self.corners[:, facet - 1, cell]
-        return float(
-            (((corner - center[:, None]) * normals).sum(axis=0) / np.linalg.norm(normals, axis=0)).min()
-        )
+        _, corners, normals = self.boundary_facets
+        return float(((corners[:, -1] - center[:, None]) * normals).sum(axis=0).min())
 
     def to_physical(self, reference: Array) -> Array:
         """The images ``(dim, m, cells)`` of m reference points in every cell."""

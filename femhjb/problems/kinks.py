@@ -17,7 +17,7 @@ from femhjb.functions.function import Function
 from femhjb.support.arrays import Array
 from femhjb.support.errors import InputError
 
-__all__ = ["find_kinks", "kink_sides"]
+__all__ = ["find_kinks", "kink_sides", "switch_sides"]
 
 Field = Callable[[Array], Array]
 
@@ -34,15 +34,19 @@ _MOST_SWITCHES = 40
 _ASKEW = np.array([[0, 0.031, 0.019], [0.023, 0, 0.041], [0.013, 0.029, 0], [0.0071, 0.0113, 0.0053]])
 
 
+def switch_sides(function: Function) -> list[Field]:
+    """A test of points ``(dim, ...)`` for each of the first ``switches`` of a formula."""
+    rows = range(min(len(function.switches(np.zeros((function.dim, 1)))), _MOST_SWITCHES))
+    return [partial(_switch, function, row) for row in rows]
+
+
 def kink_sides(function: Function, vertices: Array, **others: Any) -> list[Field]:
     """Tests of points ``(dim, ...)`` that change at kinks, to which a mesh is to be fitted in turn.
 
     They are a formula's ``switches``, and what those do not show among the ``vertices`` ``(dim, n)``: in 1D
     every kink, and otherwise the flat kinks of a callable. ``others`` fixes the time and the controls.
     """
-    rows = range(min(len(function.switches(vertices[:, :1])), _MOST_SWITCHES))
-    sides: list[Field] = [partial(_switch, function, row) for row in rows]
-    hidden, field = callable(function.source), partial(function, **others)
+    sides, hidden, field = switch_sides(function), callable(function.source), partial(function, **others)
     with suppress(InputError):  # a callable need not be defined outside the mesh
         if len(vertices) > 1 and hidden:
             sides += [partial(_above, plane) for plane in _planes(field, vertices)]

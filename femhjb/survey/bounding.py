@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from femhjb.functions.features import Boxes, branch_and_bound
+from femhjb.functions.features import Boxes, boxes_around, branch_and_bound
 from femhjb.functions.formulas.formula import Expression
 from femhjb.functions.function import Function
 from femhjb.support.arrays import Array
+from femhjb.support.directions import cube_surface
 from femhjb.support.validation import COORDINATES
 from femhjb.survey.descent import sample
 
@@ -27,9 +28,7 @@ def bounded_minima(
     """
     dim, formula, top = len(center), landscape.evaluator, least + RAREST * temperature
     assert isinstance(formula, Expression)
-    offsets = np.delete(np.indices((3,) * dim).reshape(dim, -1) - 1, 3**dim // 2, axis=1)[..., None]
-    halves = reach[0] * 3.0 ** np.arange(np.log(reach[1] / reach[0]) / np.log(3))
-    low, high = (center[:, None] + ((2 * offsets + sign) * halves).reshape(dim, -1) for sign in (-1, 1))
+    offsets, (low, high) = cube_surface(dim)[..., None], boxes_around(center, reach[0], reach[1] / reach[0])
 
     def is_open(boxes: Boxes, lower: Array, hidden: Array) -> Array:
         height = (lower - least) / temperature

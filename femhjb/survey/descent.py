@@ -6,6 +6,7 @@ import numpy as np
 
 from femhjb.functions.function import Function
 from femhjb.support.arrays import Array
+from femhjb.support.directions import cube_surface, neighbours
 
 __all__ = ["descend", "directions", "grid_minima", "noise", "ray_minima", "sample", "sphere_minima", "star"]
 
@@ -27,11 +28,9 @@ def sample(landscape: Function, points: Array) -> Array:
 @cache
 def directions(dim: int) -> tuple[Array, Array]:
     """Unit vectors (dim, n) all round, the axes among them, and the indices (k, n) of their neighbours."""
-    side = 4 if dim == 2 else 2
-    lattice = np.indices((2 * side + 1,) * dim).reshape(dim, -1) - side
-    lattice = lattice[:, np.abs(lattice).max(axis=0) == side]
+    lattice = cube_surface(dim, 4 if dim == 2 else 2)
     units = lattice / np.linalg.norm(lattice, axis=0)
-    return units, np.argsort(-units.T @ units, axis=0)[: 3 ** (dim - 1)]
+    return units, neighbours(units)
 
 
 def star(center: Array, radii: Array) -> Array:
@@ -91,12 +90,8 @@ def descend(
             trials = center[:, None, None] + _length(starts[:, active] - center[:, None]) * normal
         f, g = landscape.with_gradient(trials)
         if center is None:
-            return (
-                trials,
-                np.fmin(f, np.inf),
-                g,
-                1e-9 * temperature / cells[:, active].max(axis=0) + np.zeros_like(f),
-            )
+            flat = 1e-9 * temperature / cells[:, active].max(axis=0)
+            return trials, np.fmin(f, np.inf), g, np.broadcast_to(flat, f.shape)
         radial = (g * normal).sum(axis=0)
         return trials, np.fmin(f, np.inf), g - radial * normal, 0.1 * np.abs(radial)
 
@@ -133,20 +128,20 @@ def descend(
 
 
 def sphere_minima(
-    landscape: Function, center: Array, radii: Array, temperature: float, leads: Array
+    landscape: Function, center: Array, radii: Array, temperature: float, leads: Array | None = None
 ) -> tuple[Array, Array, Array]:
     """The floors of the valleys that cross some spheres: points (dim, n), values and indices into ``radii``.
 
     ``leads`` (dim, k) are unit vectors to start from on each sphere, beside the ones that look lowest.
     """
     dim = len(center)
-    units, neighbours = directions(dim)
+    units, around = directions(dim)
     values = sample(landscape, star(center, radii))
-    lowest = values == values[neighbours].min(axis=0)
+    lowest = values == values[around].min(axis=0)
     ray, sphere = np.nonzero(lowest & (values <= np.sort(np.where(lowest, values, np.inf), axis=0)[:6][-1]))
     if dim == 1:
         return center[:, None] + units[:, ray] * radii[sphere], values[ray, sphere], sphere
-    askew = 0.2 * _ASKEW[:dim, None]
+    askew, leads = 0.2 * _ASKEW[:dim, None], units[:, :0] if leads is None else leads
     starts = np.hstack([units[:, ray] + askew, units[:, ray] - askew, np.repeat(leads, len(radii), axis=1)])
     sphere = np.concatenate([sphere, sphere, np.tile(np.arange(len(radii)), leads.shape[1])])
     starts = center[:, None] + starts * (radii[sphere] / _length(starts))

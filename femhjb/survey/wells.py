@@ -158,9 +158,7 @@ class _Search:
         self.radii = 2 ** np.arange(np.log2(inner), np.log2(outer), 0.5)
 
         radii = self.radii[self.radii > length / 4][::2]
-        points, values, sphere = sphere_minima(
-            self.f, origin, radii, self.temperature, np.empty((self.dim, 0))
-        )
+        points, values, sphere = sphere_minima(self.f, origin, radii, self.temperature)
         self.seen.append(np.vstack([points, values]))
         order = np.lexsort((values, sphere))
         floor = order[np.searchsorted(sphere[order], np.arange(len(radii)))]
