@@ -34,8 +34,12 @@ class Table:
         costs = rows[0, held & ~np.isnan(rows[0])]
         costs = costs if costs.size else np.zeros(1)
         self._typical_cost = np.median(costs)
-        self._cost_scale = np.ptp(costs) + 1e-6 * abs(self._typical_cost) + 1e-150
         self._length = exact.domain.radius or float(np.ptp(grid.points, axis=1).max())
+        # The cost is H less b·∇v + D:∇²v, so it carries the rounding of those terms even where it is zero.
+        _, drift, diffusion = split(np.nan_to_num(self.held_rows), dim)
+        crossing = (lengths(drift) + lengths(diffusion) / self._length) / self._length
+        terms = np.ptp(exact.value.values) * crossing.max(initial=0) + abs(self._typical_cost)
+        self._cost_scale = np.ptp(costs) + 1e-6 * terms + 1e-150
 
         # Rates are needed in every bin, so one whose centre lies outside takes that of the nearest inside.
         gridded = rows.reshape(-1, *grid.shape)

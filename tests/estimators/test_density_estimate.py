@@ -91,3 +91,12 @@ def test_a_rare_well_in_the_plane_has_the_weight_that_it_has_at_a_slant():
         for s, r in (("x", "y"), (ALONG, ACROSS))
     )
     assert 0 < upright < 1e-8 and turned == pytest.approx(upright, rel=2e-2, abs=0)
+
+
+def test_a_rare_well_behind_a_high_barrier_has_its_weight_at_a_tight_tolerance():
+    problem = femhjb.TemperatureControl(
+        "3.28*(x^2 - 1)^2 - 0.71*x", temperature_range=(0.0953, 1.33), discount=1.09, exploration=0.0158
+    )
+    wanted = 2.05643e-15  # by the collocation of benchmarks/reference
+    found = femhjb.solve(problem, tol=1e-6, radius=2).stationary_density().probability("x < 0")
+    assert found == pytest.approx(wanted, rel=1e-4, abs=0)

@@ -205,3 +205,17 @@ def test_an_unstable_fixed_step_is_refused_and_a_stable_one_is_not(mesh):
     with pytest.raises(femhjb.ConvergenceError, match=r"unstable.*step=0\.52"):
         solution.simulate(1.0, 10.4, paths=20, step=0.52, seed=0)
     assert abs(solution.simulate(1.0, 90, paths=20, step=0.45, seed=0).states).max() < 30
+
+
+def test_the_rounding_in_a_cost_of_zero_does_not_shorten_the_steps():
+    problem = femhjb.ControlProblem(
+        "-x/2",
+        1,
+        controls=femhjb.Actions([0.0]),
+        cost="(abs(t - 3) < 0.2)*(1 + x)",
+        discount=0,
+        exploration=0,
+        horizon=4,
+        terminal="x",
+    )
+    assert optimal_process(femhjb.solve(problem)).usual_rate == pytest.approx(0.5, rel=1e-3)
