@@ -11,6 +11,8 @@ from scipy import integrate, optimize, special
 
 from femhjb.problems.control import Actions, ControlProblem
 from femhjb.problems.controls.exponential import soft_minimum
+from femhjb.problems.controls.gaussian import soft_parabola
+from femhjb.problems.controls.sets import Interval
 from femhjb.support.errors import InputError
 
 LINE, HALF_LINE = (-math.inf, math.inf), (0, math.inf)
@@ -181,6 +183,19 @@ def test_truncated_gaussian_in_every_regime(log_a, sign_a, log_b, sign_b):
     )  # fmt: skip
     expected = [a * best**2 + b * best - np.log(sums[0]), sums[1] / sums[0], sums[2] / sums[0]]
     assert_allclose([part.item() for part in response], expected, rtol=1e-10, atol=1e-10)
+
+
+@pytest.mark.parametrize("slope", [199.0, 203.0, 1e3, -1e5, 1e9])
+def test_a_saturated_control_keeps_its_small_mean_and_variance(slope):
+    side = Interval(0.0, 9.0) if slope > 0 else Interval(-9.0, 0.0)
+    b, end = slope + 2 * side.anchor, -side.anchor
+    value, mean, variance = (part.item() for part in soft_parabola(np.ones(1), np.array([b]), side, 1.0))
+    y, weights = np.polynomial.laguerre.laggauss(30)
+    u, weights = y / slope, weights * np.exp(-((y / slope) ** 2))
+    expected = np.average(u, weights=weights)
+    assert value == pytest.approx(end * (b + end) - np.log(weights.sum() / abs(slope)), rel=1e-12)
+    assert mean == pytest.approx(end + expected, rel=1e-11, abs=1e-13)
+    assert variance == pytest.approx(np.average((u - expected) ** 2, weights=weights), rel=1e-6, abs=0)
 
 
 def test_temperature_control_written_out_is_the_truncated_exponential():

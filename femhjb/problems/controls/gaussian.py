@@ -4,13 +4,18 @@ For a > 0 put μ = −b/2a, s = √(λ/a) and z = (w − μ)/s, which runs over 
 
     Z = ∫ exp(−z²) dz,    ⟨z⟩ = (e^(−α²) − e^(−β²)) / 2Z,    ⟨z²⟩ = ½ + (α e^(−α²) − β e^(−β²)) / 2Z.
 
-These cancel far out in a tail and on a very short interval, and do not apply for a ≤ 0. There the
-integral is taken on the panels where E climbs from a minimum, whose ends are known in closed form.
+These cancel far out in a tail, where series in ε = 1/2α² take over:
+
+    2α e^(α²) Z = 1 − ε + 3ε² − …,    2α ⟨z − α⟩ = 1 − 2ε + 10ε² − …,    4α² var z = 1 − 6ε + 50ε² − ….
+
+They also cancel on a very short interval, and do not apply for a ≤ 0. There the integral is taken on the
+panels where E climbs from a minimum, whose ends are known in closed form.
 """
 
 import math
 
 import numpy as np
+from numpy.polynomial.polynomial import polyval
 from scipy.special import erfcx
 
 from femhjb.problems.controls.panels import CUTOFF, Energy, Minima, PanelPolicy, Panels, integrate
@@ -19,6 +24,8 @@ from femhjb.problems.policies import Moments, PointMass, Policy
 from femhjb.support.arrays import Array
 
 __all__ = ["gaussian_policy", "soft_parabola"]
+
+_TAIL = 100  # the α from which four terms of the series are exact to rounding
 
 
 def soft_parabola(a: Array, b: Array, interval: Interval, exploration: float) -> tuple[Array, Array, Array]:
@@ -73,10 +80,16 @@ def _truncated(a: Array, b: Array, low: float, high: float, exploration: float) 
     mass = math.sqrt(math.pi) * (np.where(alpha < 0, 2 - tail, tail) - at_beta * erfcx(beta))  # 2Z
     z = (at_alpha - at_beta) / mass
     variance = 0.5 + (alpha * at_alpha - beta * at_beta) / mass - z * z
+    shift, sound = z - peak, (alpha < _TAIL * np.minimum(length, 1)) & (length > 0.05)
+    if (tail := np.flatnonzero((alpha >= _TAIL) & (alpha * length > 20) & (alpha < 1e100))).size:
+        scale = 0.5 / alpha[tail]
+        small = 2 * scale**2
+        mass[tail] = 2 * scale * polyval(small, [1, -1, 3, -15])
+        shift[tail] = scale * polyval(small, [1, -2, 10, -74])
+        variance[tail], sound[tail] = scale**2 * polyval(small, [1, -6, 50, -518]), True
     w = np.clip(mu, low, high)
     value = w * (b + a * w) - exploration * np.log(0.5 * s * mass)
-    mean = w + np.copysign(s, below - above) * (z - peak)
-    return value, mean, s * s * variance, (a > 0) & (alpha < 100 * np.minimum(length, 1)) & (length > 0.05)
+    return value, w + np.copysign(s, below - above) * shift, s * s * variance, (a > 0) & sound
 
 
 def _on_panels(a: Array, b: Array, interval: Interval, exploration: float) -> tuple[Array, ...]:
