@@ -82,7 +82,7 @@ class Potential:
     def influence(self, goal: Array, rises: Array) -> tuple[Array, Array]:
         """What each cell adds to the error of Σ goal·u, for a ``goal`` (q, cells) that adds up to zero.
 
-        The first part has a row for each set of errors ``(m, e, cells)`` in the ``rises`` along the edges between nodes.
+        The first part has a row for each set of errors ``(m, e, cells)`` in the ``rises`` along the edges.
         The second comes from the low order of edge fluxes, in the cells that use them.
         """
         part, cells = self._balance.dynamics, self.support.cells
