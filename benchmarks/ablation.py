@@ -28,8 +28,10 @@ JOBS = {
     "Zettl": ("(x^2 + y^2 - 2*x)^2 + x/4", (0.1, 1), 0.1, 1e-4),
     "Cerjan-Miller": ("(1 - y^2)*x^2*exp(-x^2) + y^2/2 + x^4/20", (0.05, 0.5), 0.05, 1e-5),
     "two rings": ("(x^2 + y^2)*(x^2 + y^2 - 1.5)^2", (0.05, 1), 0.02, 1e-4),
+    "valley": ("4*(y - x^2)^2 + (1 - x)^2", (0.1, 1), 0.1, 1e-3),
 }
 CHANGES = [
+    "AIM=0.2",  # no change, which shows the noise
     "AIM=0.05",
     "AIM=0.6",
     "ORDER=0.6",
@@ -41,6 +43,7 @@ CHANGES = [
     "PREDICTING_DEGREE=10",
     "FIRST_REACH={2: 2}",
     "EVEN_REACH={2: 1.3}",
+    "DEGREE_GAIN=2",
     "GROWTH=(2, 2)",
     "DEGREES={2: {0: 6}}",
     "LAYERS={2: {0: 4}}",
@@ -51,25 +54,27 @@ CHANGES = [
 
 
 def seconds(job: tuple) -> float:
-    """The lesser of two runs, or of one if it is long."""
     formula, span, exploration, tol = job
-    times: list[float] = []
-    while len(times) < 2 and sum(times) < 1:
-        start = time.process_time()
-        problem = femhjb.TemperatureControl(formula, temperature_range=span, exploration=exploration)
-        femhjb.solve(problem, tol=tol).stationary_density().nearest_gibbs()
-        times.append(time.process_time() - start)
-    return min(times)
+    start = time.process_time()
+    problem = femhjb.TemperatureControl(formula, temperature_range=span, exploration=exploration)
+    femhjb.solve(problem, tol=tol).stationary_density().nearest_gibbs()
+    return time.process_time() - start
+
+
+def ratio(job: tuple, change: str) -> float:
+    """The runs with and without the change follow each other, so that a drift in speed cancels."""
+    name, value = change.split("=")
+    usual = seconds(job)
+    with patch.object(tuning, name, ast.literal_eval(value)):
+        return seconds(job) / usual
 
 
 def main() -> None:
-    usual = np.array([min(seconds(job), seconds(job)) for job in JOBS.values()])
+    usual = [min(seconds(job), seconds(job)) for job in JOBS.values()]
     print(", ".join(f"{name} {taken:.2f} s" for name, taken in zip(JOBS, usual, strict=True)))
     print("\n| change | mean | least | most |\n| --- | --- | --- | --- |")
     for change in sys.argv[1:] or CHANGES:
-        name, value = change.split("=")
-        with patch.object(tuning, name, ast.literal_eval(value)):
-            ratios = np.array([seconds(job) for job in JOBS.values()]) / usual
+        ratios = np.array([ratio(job, change) for job in JOBS.values()])
         figures = np.exp(np.log(ratios).mean()), ratios.min(), ratios.max()
         print(f"| `{change}` |", " | ".join(f"{figure:.2f}" for figure in figures), "|", flush=True)
 

@@ -10,6 +10,7 @@ from femhjb.diffusion.dynamics import Dynamics
 from femhjb.diffusion.generator import Generator, deep_wells
 from femhjb.diffusion.stationary import solve_potential
 from femhjb.estimators.potential import potential_of
+from femhjb.estimators.truncation import truncation
 from femhjb.mesh.wells import Wells
 from femhjb.problems.base import temperature_range
 from femhjb.support.arrays import Array
@@ -24,6 +25,7 @@ __all__ = [
     "representable",
     "require_confined",
     "require_within_reach",
+    "truncation_at_passes",
 ]
 
 _REACH = 300  # how far above its highest pass u is followed
@@ -145,6 +147,18 @@ def overflow(generator: Generator, wells: Wells, values: Array, scale: float, fr
     """Roughly the chance of meeting the ``free`` nodes of the cut-off boundary before leaving a well."""
     passes = _passes(generator, wells, values, scale)
     return math.exp(min(0, passes.max(initial=-np.inf) - generator.potential[free].min(initial=np.inf)))
+
+
+def truncation_at_passes(
+    pair: DegreePair, generator: Generator, wells: Wells, values: Array, scale: float, tol: float
+) -> tuple[float, float]:
+    """The `truncation` of v out to the passes that matter, since the policy there sets their heights."""
+    nodes = wells.passes[_passes(generator, wells, values, scale) > -np.inf]
+    distance = pair.domain.distances(generator.space.nodes[:, nodes]).max(initial=0)
+    if distance <= 1 or (pair.problem.landscape and not np.ptp(temperature_range(pair.problem))):
+        return 0.0, 0.0
+    error, reach = truncation(pair.low.within(pair.domain.widened(distance)), 0.3 * tol, final=False)
+    return error, reach * distance
 
 
 def require_confined(generator: Generator, edge: Array, inner: Array, subject: str) -> None:

@@ -23,7 +23,7 @@ from femhjb.diffusion.stationary import Potential, lift, masses_of
 from femhjb.estimators.barriers import doubtful_mass
 from femhjb.estimators.far_mass import reach_of_mass
 from femhjb.estimators.potential import as_start, potential_of
-from femhjb.estimators.truncation import CLEARANCE
+from femhjb.estimators.truncation import CLEARANCE, truncation
 from femhjb.estimators.value import COMMON, safety
 from femhjb.fem.lattice import lattice
 from femhjb.fem.space import Space
@@ -62,13 +62,16 @@ def estimate_density(
     emphasis /= (emphasis * high.masses).sum() + 1e-280
     error, indicators = _compare(pair, low, high, emphasis)
 
+    cut_off = (emphasis * high.masses)[:, far].sum() / (COMMON * tol)
+    if focus:  # the region has widened since v was solved for
+        cut_off = max(cut_off, truncation(pair.low, 0.3 * pair.tol, final=False)[0])
     potential = high if pair.answer is pair.high else low
     return ErrorEstimate(
         StationaryLaw(pair.answer.value, potential.values, potential.dynamics.div_a),
         error + COMMON * tol,
         indicators,
         additive=True,
-        truncation=adapt * (emphasis * high.masses)[:, far].sum() / (COMMON * tol),
+        truncation=adapt * cut_off,
         reach=needed,
         potential=as_start(high, pair.high),
         symmetric=True,

@@ -17,6 +17,7 @@ from femhjb.estimators.backward import (
     overflow,
     potentials,
     require_confined,
+    truncation_at_passes,
 )
 from femhjb.estimators.far_mass import reach_of_wells
 from femhjb.estimators.value import undecided
@@ -87,6 +88,7 @@ def estimate_gap(pair: DegreePair, tol: float) -> ErrorEstimate[float]:
     cut_off = 0.0
     if far.size and error < 0.3:
         spill = overflow(high, wells, mode.values, scale, far) / tol
+        spill = max(spill, truncation_at_passes(pair, high, wells, mode.values, scale, tol)[0])
         cut_off = max(_truncation(high, pair, far, rate, tol), min(spill, 100))
     reach, domain = reach_of_wells(pair.low, tol), pair.domain
     if isinstance(domain, WholeSpace) and domain.survey:  # the slowest mode may live on a hot, empty slope

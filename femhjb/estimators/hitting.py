@@ -23,6 +23,7 @@ from femhjb.estimators.backward import (
     representable,
     require_confined,
     require_within_reach,
+    truncation_at_passes,
 )
 from femhjb.estimators.target import Target
 from femhjb.estimators.value import undecided
@@ -176,14 +177,18 @@ class HittingTimes:
         if lingering > 0.5:
             require_confined(high, free, space.dofs[:, cells], "finite mean hitting time")
         spill = lingering + overflow(high, times.wells, times.values[1], size.min(), free)
+        cut_off = reach = 0.0
         if error < 0.3 and self._options.enforced:
-            require_within_reach(pair, high, times.wells, times.values[1], size.min())
+            parts = pair, high, times.wells, times.values[1], size.min()
+            require_within_reach(*parts)
+            cut_off, reach = truncation_at_passes(*parts, self._tol)
         logarithms = np.log(size) + inverse.log_scale
         return ErrorEstimate(
             logarithms,
             error / _SLACK,
             _to_parents(pair, space, shares),
-            truncation=min(spill / (10 * self._tol), 100),
+            truncation=min(max(spill / (10 * self._tol), cut_off), 100),
+            reach=reach,
         )
 
     def _solve(self, pair: DegreePair, space: Space, inside: Array, strays: Array) -> _Times:

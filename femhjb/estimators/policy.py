@@ -9,11 +9,12 @@ z is the curvature if the noise is controlled, and the gradient if the drift is.
 """
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
 from femhjb import tuning
 from femhjb.adaptive.estimate import ErrorEstimate
 from femhjb.adaptive.pair import DegreePair
-from femhjb.estimators.value import COMMON, importance, local_errors
+from femhjb.estimators.value import COMMON, has_kinks, importance, local_errors
 from femhjb.support.arrays import Array
 
 __all__ = ["estimate_policy"]
@@ -47,7 +48,27 @@ def _curvature_errors(pair: DegreePair) -> Array:
         margin = np.minimum(margin, np.maximum(z, change / (turned + 1e-100)))
     varies = np.ptp(diffusions, axis=(0, 2)).any(axis=0)
     slope = np.linalg.norm(space.sample(space.gradient(space.fit(z))), axis=0)
-    return varies * change / (_RELATIVE * margin + _SHIFT * pair.domain.length(pair.geometry) * slope)
+    allowed = _RELATIVE * margin + _SHIFT * pair.domain.length(pair.geometry) * slope
+    return varies * np.maximum(change / allowed, _jumps(pair, allowed))
+
+
+def _jumps(pair: DegreePair, allowed: Array) -> Array | float:
+    """Each cell's largest jump of the curvature at a node, over the least that is allowed around that node.
+
+    Beside a front both degrees may overshoot alike, which adds to their slopes too. The cell next door
+    shows it, since the true curvature is continuous unless the data have kinks.
+    """
+    space, value = pair.high.space, pair.high.value
+    if has_kinks(pair):
+        return 0.0
+    excess = value.excess(space.nodes[:, space.dofs], np.arange(pair.geometry.cells))
+    curvature = space.laplacian(value.values[space.dofs]) + excess.reshape(space.dofs.shape)
+    nearest = allowed[cdist(space.element.nodes.T, space.rule.points.T).argmin(axis=1)]
+    least = np.full(space.size, np.inf)
+    np.minimum.at(least, space.dofs, np.maximum(nearest, np.median(allowed, axis=0)))
+    on_facets = pair.high.norm.inside & (np.bincount(space.dofs.ravel()) == 2)
+    jumps = 2 * abs(curvature - space.average(curvature)) * (on_facets / least)[space.dofs]
+    return max(tuning.POLICY_GAIN[space.dim], 1) * jumps.max(axis=0)  # this is the higher degree's own error
 
 
 def _gradient_errors(pair: DegreePair) -> Array | float:

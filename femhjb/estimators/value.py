@@ -19,7 +19,7 @@ from femhjb.adaptive.pair import DegreePair
 from femhjb.estimators.truncation import truncation
 from femhjb.support.arrays import Array
 
-__all__ = ["COMMON", "estimate_value", "high_order_part", "local_errors", "safety", "undecided"]
+__all__ = ["COMMON", "estimate_value", "has_kinks", "high_order_part", "local_errors", "safety", "undecided"]
 
 COMMON = 0.03  # of the tolerance: for what both degrees share, the far field and the iterations
 _PREMATURE = 30  # the ratio of the far field's effect to the error, from which a mesh only grows
@@ -73,11 +73,13 @@ def safety(pair: DegreePair) -> float:
     Where the solution has kinks, a higher degree gains little. One close to a vertex can hide from both
     degrees, which in 1D is not evened out by other cells; there, a wide margin also costs next to nothing.
     """
-    problem, corner = pair.problem, pair.geometry.mesh.p[:, :1]
-    kinked = problem.exploration == 0 or any(len(function.switches(corner)) for function in problem.functions)
-    return (tuning.LINE_SAFETY if problem.dim == 1 else tuning.KINK_SAFETY if kinked else 1) * (
-        2 if pair.answer is pair.low else 1
-    )
+    kinked = pair.problem.exploration == 0 or has_kinks(pair)
+    factor = tuning.LINE_SAFETY if pair.problem.dim == 1 else tuning.KINK_SAFETY if kinked else 1
+    return factor * (2 if pair.answer is pair.low else 1)
+
+
+def has_kinks(pair: DegreePair) -> bool:
+    return any(len(function.switches(pair.geometry.mesh.p[:, :1])) for function in pair.problem.functions)
 
 
 def importance(solved: DiscreteSolution) -> Array:

@@ -133,3 +133,16 @@ def test_a_bad_region_is_refused(region, message):
 def test_a_rate_below_the_floating_point_range_is_refused():
     with pytest.raises(femhjb.InputError, match="1e-434"):
         langevin("(x**2 - 1)**2", 0.001).relaxation_rate()
+
+
+@pytest.mark.parametrize("tol", [1e-3, 1e-5])
+def test_a_target_beyond_the_region_is_reached_under_the_policy_that_holds_there(tol):
+    dents = [(2.59, 1.46, 0.962), (1, 1.39, 1.09), (0.626, 1.93, -0.662), (2.93, 0.89, 1.22)]
+    landscape = "1.31*sqrt(1 + x^2)" + "".join(f" - {a}*exp(-{b}*(x - {c})^2)" for a, b, c in dents)
+    problem = femhjb.TemperatureControl(
+        landscape, temperature_range=(0.0497, 0.596), discount=1.13, exploration=0.144
+    )
+    solution, wide = femhjb.solve(problem, tol=tol), femhjb.solve(problem, tol=1e-7, radius=4)
+    assert not solution.holds(-0.3)
+    wanted = wide.hitting_time("x < -0.3")(1.0)
+    assert solution.hitting_time("x < -0.3")(1.0) == pytest.approx(wanted, rel=100 * tol)

@@ -28,3 +28,12 @@ def test_the_estimate_bounds_the_error_of_the_control(pair_on, layers, degree):
 def test_a_policy_that_the_elements_hold_has_no_error(pair_on):
     pair = pair_on(STEERED.replace(cost="x**2 + u**2"))
     assert estimate_policy(pair, 1e-11).error < 1e-8
+
+
+def test_the_policy_beside_a_front_where_both_degrees_overshoot_alike():
+    problem = femhjb.TemperatureControl(
+        "6.84*(x^2 + y^2 - 1.44)^2", temperature_range=(0.0293, 0.631), discount=0.345, exploration=0.00899
+    )
+    points = np.outer(np.linspace(0.395, 0.45, 56), [0.4234, 0.9059])
+    wanted = femhjb.solve(problem, tol=1e-6, radius=2).policy(points).variance
+    assert femhjb.solve(problem, tol=1e-3, radius=2).policy(points).variance == pytest.approx(wanted, rel=0.1)
