@@ -132,13 +132,12 @@ def _compare(pair: DegreePair, low: Potential, high: Potential, emphasis: Array)
 
 
 def _floors(pair: DegreePair, potential: Potential) -> Array:
-    """The lowest node at each well, the lowest first. Where a landscape's wells are known, they are used."""
-    space, survey, floors = pair.high.space, pair.domain.survey, potential.wells.floors
+    """The lowest node of each well of u, the lowest first. One that holds no well of a landscape is false."""
+    survey, wells = pair.domain.survey, potential.wells
     if survey is None:
-        return floors
-    nodes = space.dofs[:, (cells := space.geometry.locate(survey.wells))[cells >= 0]]
-    floors = nodes[potential.values[nodes].argmin(axis=0), np.arange(nodes.shape[1])]
-    return floors[np.argsort(potential.values[floors])]
+        return wells.floors
+    cells = pair.geometry.locate(survey.wells)
+    return wells.floors[np.union1d(0, wells.labels[pair.geometry.mesh.t[:, cells[cells >= 0]]])]
 
 
 def _misplaced_switches(pair: DegreePair) -> Array:

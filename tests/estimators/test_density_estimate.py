@@ -100,3 +100,11 @@ def test_a_rare_well_behind_a_high_barrier_has_its_weight_at_a_tight_tolerance()
     wanted = 2.05643e-15  # by the collocation of benchmarks/reference
     found = femhjb.solve(problem, tol=1e-6, radius=2).stationary_density().probability("x < 0")
     assert found == pytest.approx(wanted, rel=1e-4, abs=0)
+
+
+def test_ripples_that_the_heat_evens_out_are_not_doubted_as_wells():
+    problem = femhjb.TemperatureControl(
+        "(x^2 + y^2)/4 - cos(2*pi*x) - cos(2*pi*y)", temperature_range=(0.1, 2)
+    )
+    density = femhjb.solve(problem, tol=1e-3, max_unknowns=200_000).stationary_density()
+    assert density.probability("x > 0") == pytest.approx(0.5, abs=1e-3)
