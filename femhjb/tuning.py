@@ -31,8 +31,8 @@ GENTLE_BARRIER = 30
 STEEPEST = {1: (12, 20, 14), 2: (12, 24, 14), 3: (5, 16, 9)}
 #: The contraction for which Newton's method keeps an old Jacobian.
 REUSE = 0.2
-#: The unknowns on the skeleton of a 3D mesh, up to which a factorisation beats GMRES.
-DIRECT_IN_3D = 3_000
+#: The unknowns on the skeleton of a mesh, up to which a factorisation beats GMRES.
+DIRECT = {2: 15_000, 3: 3_000}
 
 # Accuracy. These turn the difference of two degrees into an estimate of the answer's error.
 

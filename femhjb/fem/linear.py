@@ -1,4 +1,4 @@
-"""Linear systems given by cell matrices: a direct solver, or a two-level iteration for large ones in 3D."""
+"""Linear systems given by cell matrices: a direct solver, or a two-level iteration for large ones."""
 
 import logging
 
@@ -32,6 +32,7 @@ class System:
 
     The unknowns at the nodes ``fixed`` take the value of the load there; their rows in ``matrices``
     are overwritten. If row i has been divided by exp(``row_scales[i]``), the coarse level undoes that.
+    In 2D the solver is direct, unless only ``rough`` solutions are wanted, as for Newton's steps.
     """
 
     def __init__(
@@ -40,10 +41,13 @@ class System:
         matrices: Array,
         fixed: Array | None = None,
         row_scales: Array | None = None,
+        *,
+        rough: bool = False,
     ) -> None:
         skeleton = space.size - space.element.interior_dofs * len(matrices)
-        direct = space.dim < 3 or skeleton <= tuning.DIRECT_IN_3D or space.degree == 1
-        self.space, self._pattern = space, pattern_of(space, direct)
+        small = space.dim == 1 or skeleton <= tuning.DIRECT[space.dim] or space.degree == 1
+        self.space, self._pattern = space, pattern_of(space, small or space.dim < 3)
+        direct = small or (space.dim == 2 and not rough)
         held = np.zeros(space.size, bool)
         if fixed is not None and fixed.size:
             held[fixed] = True
@@ -58,6 +62,11 @@ class System:
             self._solver = _Direct(self._pattern, condensed)
         else:
             self._solver = _TwoLevel(space, self._pattern, condensed, held, row_scales)
+
+    @property
+    def factorised(self) -> bool:
+        """Whether the solver is direct, from the start or because iterating did not pay."""
+        return isinstance(self._solver, _Direct) or self._solver.factors is not None
 
     def solve(
         self, load: Array, accuracy: float = 1e-10, transposed: bool = False, scale: float = np.inf
@@ -129,7 +138,9 @@ class _TwoLevel:
     ) -> None:
         self._pattern, self._matrices, dofs = pattern, matrices, pattern.dofs
         nodes = pattern.nodes[dofs, None]
-        self._factors: _Direct | None = None
+        self.factors: _Direct | None = None
+        # In 2D, iterate only until that has cost as much as a factorisation.
+        self._budget = 0.7 * pattern.size**0.5 if space.dim < 3 else np.inf
         # Each cell has a say in a node in proportion to its part of the diagonal.
         parts = abs(np.einsum("cii->ci", matrices))[:, :, None] + 1e-300
         self._diagonal = self._add_up(parts)
@@ -169,7 +180,7 @@ class _TwoLevel:
         self._coarse = _factorise(coarse + sparse.diags_array(1e-12 * diagonal + (diagonal == 0)))
 
     def solve(self, load: Array, accuracy: float, transposed: bool, scale: float) -> Array:
-        if self._factors is None:
+        if self.factors is None:
             matrices, cycle = (
                 (self._matrices.mT, self._transposed_cycle) if transposed else (self._matrices, self._cycle)
             )
@@ -184,27 +195,32 @@ class _TwoLevel:
                 goal = goal or accuracy * min(size, scale * np.sqrt(load.size))
                 # Blocks in single precision are linear only to about this, so go on from the true residual.
                 reach = max(goal, _SINGLE * size)
-                step, failed = gmres(operator, start, rtol=0, atol=reach, restart=100, maxiter=3)
+                length, restarts = (
+                    (100, 3) if np.isinf(self._budget) else (int(np.clip(self._budget, 1, 40)), 1)
+                )
+                step, failed = gmres(operator, start, rtol=0, atol=reach, restart=length, maxiter=restarts)
                 solution += step
                 if failed:
                     break
                 if reach <= goal:
                     return solution
             # Whoever asks for a rough step has cheaper remedies than a factorisation that takes minutes.
-            if load.size > _DIRECT_AS_LAST_RESORT / (6 if accuracy > 1e-3 else 1):
+            if np.isinf(self._budget) and load.size > _DIRECT_AS_LAST_RESORT / (6 if accuracy > 1e-3 else 1):
                 raise LinearSolveError(f"GMRES did not reach a relative residual of {accuracy:.0e}")
             logging.getLogger("femhjb").info(
                 "GMRES is slow on %d unknowns, so they are factorised.", load.size
             )
-            self._factors = _Direct(self._pattern, self._matrices)
-        return self._factors.solve(load, accuracy, transposed, scale)
+            self.factors = _Direct(self._pattern, self._matrices)
+        return self.factors.solve(load, accuracy, transposed, scale)
 
     def _cycle(self, residual: Array) -> Array:
+        self._budget -= 1
         coarse = self._coarse.solve(self._restrict @ residual, "T")
         residual = (residual - self._add_up(self._pushed @ coarse[self._corners, None])) / self._diagonal
         return self._prolong @ coarse + self._apply(self._blocks, residual)
 
     def _transposed_cycle(self, residual: Array) -> Array:
+        self._budget -= 1
         smooth = self._apply(self._blocks.mT, residual) / self._diagonal
         pulled = np.bincount(
             self._corners.ravel(), (smooth[self._pattern.dofs][:, None] @ self._pushed).ravel()

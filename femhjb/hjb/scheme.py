@@ -12,7 +12,7 @@ grows is not bent. That trend is its best quadratic.
 
 from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import count
 from typing import Any, NamedTuple
 
@@ -49,8 +49,8 @@ Norm = Callable[[Array, Array], float]
 class Linearisation(System):
     """A Jacobian, with the ``test`` operator for a change of the cost."""
 
-    def __init__(self, test: Operator, space: Space, matrices: Array, fixed: Array) -> None:
-        super().__init__(space, matrices, fixed)
+    def __init__(self, test: Operator, space: Space, matrices: Array, fixed: Array, rough: bool) -> None:
+        super().__init__(space, matrices, fixed, rough=rough)
         self.test = test
 
     def source_load(self, samples: Array) -> Array:
@@ -62,7 +62,7 @@ class Linearisation(System):
 class Residual(NamedTuple):
     vector: Array
     control: PointwiseSolution
-    linearise: Callable[[], Linearisation]
+    linearise: Callable[..., Linearisation]
 
 
 class Root(NamedTuple):
@@ -136,7 +136,14 @@ class Scheme:
             vector, control, linearise = self.residual(
                 candidate(values), 1 / step, held=held, accuracy=accuracy, viscosity=viscosity
             )
-            return vector, linearise
+            return vector, partial(next_jacobian, linearise)
+
+        def next_jacobian(linearise: Callable[[bool], Linearisation]) -> Linearisation:
+            # Inexact steps do not pay near a far field, where Newton's method is slow to settle.
+            nonlocal jacobian
+            rough = known is None and not self.far_cells.size
+            jacobian = linearise(rough and not (jacobian and jacobian.factorised))
+            return jacobian
 
         values, jacobian = newton(
             equation, guess.values, norm, tolerance, reduction=reduction, jacobian=jacobian
@@ -162,7 +169,7 @@ class Scheme:
             require_finite(paid, space.nodes[:, self._exits], "The exit value")
             vector[self._exits] = value.values[self._exits] + value.offset - self.problem.sign * paid
 
-        def linearise() -> Linearisation:
+        def linearise(rough: bool = False) -> Linearisation:
             # (tr(D)/d + κ) δt = (ρ + inertia) δv − b·∇δv − D:D²δv
             _, drift, diffusion = control.response
             test = self._test(control, 1 / (mean_diagonal(diffusion) + control.damping))
@@ -173,7 +180,7 @@ class Scheme:
             )
             matrices = cell_matrices(space, (test, change), plus=flux)
             matrices[far] -= outflow @ self._trend
-            return Linearisation(test, space, matrices, self._exits)
+            return Linearisation(test, space, matrices, self._exits, rough and self._suits_gmres(control))
 
         return Residual(vector, control, linearise)
 
@@ -193,6 +200,13 @@ class Scheme:
         local, loads = values[self.space.dofs[:, self.far_cells]], np.zeros(self.space.dofs.shape)
         loads[:, self.far_cells] = apply(self._far_flux, projection @ (local - local[0]))
         return self.space.add_up(loads)
+
+    def _suits_gmres(self, control: PointwiseSolution) -> bool:
+        """Not if drift dominates in the cells, or a small discount leaves one mode far slower than others."""
+        _, drift, diffusion = control.response
+        width, temperature = np.ptp(self.space.mesh.p, axis=1).max(), mean_diagonal(diffusion)
+        rate = np.median(abs(drift[:, ::7])) / width + temperature.mean() / width**2
+        return bool((control.damping < 3 * temperature).mean() > 0.5 and self.problem.discount > 0.1 * rate)
 
     def _test(self, control: PointwiseSolution, factor: Array) -> Operator:
         weighted = self.space.weights * factor.reshape(self.space.weights.shape)

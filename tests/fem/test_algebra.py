@@ -45,13 +45,13 @@ class TestSystem:
 
     @pytest.mark.parametrize("degree", [2, 4])
     def test_the_iteration_alone_inverts_the_matrix(self, cube, monkeypatch, degree, with_fixed, transposed):
-        monkeypatch.setattr(tuning, "DIRECT_IN_3D", 0)
+        monkeypatch.setitem(tuning.DIRECT, 3, 0)
         monkeypatch.setattr(linear, "_DIRECT_AS_LAST_RESORT", 0)
         space = Space(Geometry(cube(3, 3, seed=0)), degree)
         assert error_of_solve(space, with_fixed, transposed, 1e-6) < 1e-4
 
     def test_a_large_system_is_solved_to_a_fine_accuracy(self, cube, monkeypatch, with_fixed, transposed):
-        monkeypatch.setattr(tuning, "DIRECT_IN_3D", 0)
+        monkeypatch.setitem(tuning.DIRECT, 3, 0)
         assert error_of_solve(Space(Geometry(cube(3, 3, seed=0)), 3), with_fixed, transposed) < 1e-8
 
 
@@ -139,3 +139,18 @@ def test_marching_stops_where_the_solution_blows_up():
 
     with pytest.raises(NewtonError, match="blow up"):
         list(march(stage, np.ones(1), 2, lambda error, values: abs(error / values)[0], 1e-4))
+
+
+@pytest.mark.parametrize("transposed", [False, True])
+def test_rough_solves_in_the_plane_stay_accurate_when_they_turn_to_a_factorisation(
+    cube, monkeypatch, transposed
+):
+    monkeypatch.setitem(tuning.DIRECT, 2, 0)
+    space, rng = Space(Geometry(cube(2, 24, seed=1)), 5), np.random.default_rng(1)
+    rough, exact = (System(space, transport(space), rough=choice) for choice in (True, False))
+    ways = []
+    for load in rng.normal(size=(12, space.size)):
+        wanted = exact.solve(load, transposed=transposed)
+        assert abs(rough.solve(load, 1e-5, transposed) - wanted).max() < 1e-3 * abs(wanted).max()
+        ways.append(rough.factorised)
+    assert ways[-1] and not ways[0]
