@@ -11,7 +11,7 @@ from femhjb.density.nearest import GibbsDistance, NearestGibbs
 from femhjb.density.rare import modes, rare_mass
 from femhjb.density.regions import finely, showing, watching
 from femhjb.domain.base import Domain
-from femhjb.fem.cubature import Integrand, integrate
+from femhjb.fem.cubature import Integrand, grazing, integrate
 from femhjb.fem.law import Law
 from femhjb.fem.leaves import Leaves, Peaks
 from femhjb.functions.function import Function, as_function, require_finite, truth_values
@@ -157,6 +157,7 @@ class Density:
             lambda ours, theirs: (np.exp(ours) - np.exp(theirs)).clip(0),
             np.subtract,
             switches_of(self.landscape, other.landscape),
+            lambda leaves: grazing(leaves, np.exp(leaves.samples[0]) - np.exp(leaves.samples[1])),
         )
         return min(1.0, float(integrate(excess, leaves, max(self.tol, other.tol) / 10).value[0]))
 

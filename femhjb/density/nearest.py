@@ -9,7 +9,7 @@ import numpy as np
 from femhjb.density.mass import Mass
 from femhjb.density.partition import Normaliser, Partition
 from femhjb.domain.base import Domain
-from femhjb.fem.cubature import Integrand, integrate
+from femhjb.fem.cubature import Integrand, grazing, integrate
 from femhjb.fem.leaves import Leaves
 from femhjb.functions.function import Function
 from femhjb.support.arrays import Array
@@ -89,9 +89,16 @@ class GibbsDistance:
             gibbs = np.exp(np.minimum(log_gibbs(log_p, f), 700))
             return np.array([p - gibbs, gibbs * (mean - f) / beta]) * (p > gibbs)
 
+        def doubt(leaves: Leaves) -> Array:
+            return grazing(
+                leaves, np.exp(leaves.samples[0]) - np.exp(log_gibbs(*leaves.samples).clip(max=700))
+            )
+
         leaves = self.leaves.split_while(self.partition.peaks(beta).hidden_by)
         leaves = leaves.uncover(log_gibbs, self.tol / 100, total=0.0)
-        integrand = Integrand(excess, lambda log_p, f: log_p - log_gibbs(log_p, f), self.partition.switches)
+        integrand = Integrand(
+            excess, lambda log_p, f: log_p - log_gibbs(log_p, f), self.partition.switches, doubt
+        )
         tv, slope = integrate(integrand, leaves, self.tol / 10).value
         return _Trial(math.log(beta), min(float(tv), 1.0), float(slope))
 

@@ -18,7 +18,7 @@ from femhjb.mesh.quadrature import barycentric, simplex_rule
 from femhjb.support.arrays import Array
 from femhjb.support.errors import ConvergenceError
 
-__all__ = ["Integral", "Integrand", "integrate"]
+__all__ = ["Integral", "Integrand", "grazing", "integrate"]
 
 _MAX_ROUNDS = 80
 _BLOCK = 200_000  # points at a time
@@ -92,6 +92,15 @@ def integrate(integrand: Integrand, leaves: Leaves, tol: float, floor: float = m
         f"An integral's error stays at {error:.2g}, above {allowed:.2g}. The function may have a pole, "
         "or too much rounding for this tolerance. Smooth it, or raise tol."
     )
+
+
+def grazing(leaves: Leaves, samples: Array) -> Array:
+    """How much of the integral of a smooth function may lie past zero, where it turns between samples."""
+    turns = ~np.isin(abs(samples).argmin(axis=0), leaves.rule.vertices) & (
+        np.ptp(np.sign(samples), axis=0) == 0
+    )
+    depths = (0.03 * np.ptp(samples, axis=0) - abs(samples).min(axis=0)).clip(0)
+    return turns * depths * leaves.volumes * 0.15 ** ((len(leaves.corners) + 1) / 2)
 
 
 def _with_rows(values: Array) -> Array:

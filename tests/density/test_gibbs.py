@@ -5,6 +5,7 @@ import pytest
 import skfem
 from scipy import stats
 
+import femhjb
 from femhjb.density import Density, gibbs, nearest
 from femhjb.domain.bounded import Bounded
 from femhjb.domain.whole_space import WholeSpace
@@ -145,3 +146,17 @@ def test_the_search_for_the_nearest_law_crosses_a_nearly_flat_stretch():
         return nearest._Trial(s, 0.8 + 3e-4 * height, 3e-4 * (s + 2) / height)
 
     assert nearest._descend(at, 0.0, 0.3, (-5, 5), 1e-4).tv <= at(-2).tv + 1e-5
+
+
+def test_a_distance_counts_a_sliver_in_which_the_two_densities_change_places():
+    problem = femhjb.TemperatureControl(
+        "18.9*(10*x + 1.26)^2 - 250*exp(-3.61*(10*x - 0.33)^2) - 130*exp(-4.17*(10*x + 2.014)^2)"
+        " - 261*exp(-3.2*(10*x + 1.031)^2)",
+        temperature_range=(4.93, 96.6),
+        discount=2200,
+        exploration=11.2,
+    )
+    density, x = femhjb.solve(problem, tol=1e-5).stationary_density(), np.linspace(-0.4, 0.2, 60_001)
+    law = np.exp(-problem.landscape(x[None]) / 21.82)
+    wanted = abs(density(x) * 1e-5 - law / law.sum()).sum() / 2
+    assert density.tv_to_gibbs(21.82) == pytest.approx(wanted, abs=1e-6)
