@@ -193,6 +193,9 @@ def _line_case(dice: Dice, shape: str, problem: LineProblem, cut: float | None, 
             return Truth(probes, [value], policy)
         edges = np.r_[solutions[1].panels.edges, np.linspace(*problem.span, 400), cut]
         rule = Panels(edges.clip(*problem.span), 8)
+        for _ in range(20 * (not problem.controls.exploration)):  # the drift jumps where the control switches
+            switches = abs(np.diff(solutions[1].fields(rule.edges)["mean"])) > 0.05
+            rule = Panels(np.r_[rule.edges, rule.at(0.5)[switches, 0]], 8)
         coarse, fine = (solution.density(rule) for solution in solutions)
 
         def figure(promise: str, method: str, formula: str, *bounds: float) -> Figure:
