@@ -1,4 +1,4 @@
-"""What each speed setting in `femhjb.tuning` is worth, on landscapes that none of them was chosen on.
+"""What each speed setting in `femhjb.tuning` is worth, on landscapes outside the reference cases.
 
     python benchmarks/ablation.py                # every row of the table in docs/tuning.md
     python benchmarks/ablation.py AIM=0.5        # one change

@@ -1,6 +1,6 @@
 """The numbers that were chosen by measurement. docs/tuning.md has the evidence for each.
 
-Numbers elsewhere are limits, shares of a tolerance or margins against rounding. Dicts go by the dimension.
+Numbers elsewhere are limits, shares of a tolerance or margins of one estimate. Dicts go by the dimension.
 """
 
 __all__ = ["at_tolerance"]
