@@ -35,6 +35,7 @@ def next_mesh(
         times = bisections(
             estimate.indicators, estimate.additive, reduction, geometry.dim, degrees(degree)[0]
         )
+        times *= geometry.widths > 1e-12 * abs(geometry.corners).max(axis=(0, 1))  # or rounding merges nodes
         mesh, parents = _shells(solved, times) if in_shells else bisect(geometry.mesh, times, metric)
         if estimate.truncation > 1 or estimate.reach > domain.reach(geometry):
             mesh, beneath = domain.grown(

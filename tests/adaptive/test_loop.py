@@ -3,18 +3,23 @@ import math
 
 import numpy as np
 import pytest
+from skfem import MeshLine
 
 import femhjb
-from femhjb.adaptive.discrete import solve_stationary
+from femhjb.adaptive.discrete import DiscreteSolution, solve_stationary
 from femhjb.adaptive.estimate import ErrorEstimate
 from femhjb.adaptive.loop import Unsolved, refine_until
-from femhjb.adaptive.marking import bisections
+from femhjb.adaptive.marking import bisections, next_mesh
 from femhjb.adaptive.norm import ErrorNorm
 from femhjb.adaptive.options import Options
 from femhjb.adaptive.pair import WarmStart
+from femhjb.domain.bounded import Bounded
 from femhjb.domain.whole_space import WholeSpace
 from femhjb.fem.newton import NewtonError
+from femhjb.fem.space import Space
 from femhjb.hjb.scheme import Scheme
+from femhjb.hjb.value import Timeline, ValueFunction
+from femhjb.mesh.geometry import Geometry
 
 PROBLEM = femhjb.ControlProblem("-x", 1, cost="x**2", controls=femhjb.Actions([0]))
 BALL = WholeSpace(np.zeros(1), 2.0)
@@ -119,3 +124,13 @@ def test_viscosity_is_added_only_where_newton_cycles(monkeypatch):
     monkeypatch.setattr(Scheme, "solve", cycles)
     viscous = solve_stationary(calm.value, none, norm, 1e-6).viscosity > 0
     assert sorted(guess.space.geometry.centroids[0, viscous]) == pytest.approx([0.75, 1.25, 1.75])
+
+
+def test_no_cell_is_bisected_down_to_rounding():
+    mesh = MeshLine(np.array([0, 1, 1 + 1e-13, 2]))
+    space, problem = Space(Geometry(mesh), 2), femhjb.TemperatureControl("x^2")
+    solved = DiscreteSolution.of(
+        Timeline((ValueFunction(problem, space, np.zeros(space.size)),)), Bounded(mesh), 1e-3
+    )
+    finer, parents = next_mesh(solved, 3, ErrorEstimate(None, 1.0, np.ones(3)), 10, False, 10_000)
+    assert finer.nelements > 3 and (parents == 1).sum() == 1
