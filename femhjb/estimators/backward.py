@@ -157,7 +157,7 @@ def truncation_at_passes(
     distance = pair.domain.distances(generator.space.nodes[:, nodes]).max(initial=0)
     if distance <= 1 or (pair.problem.landscape and not np.ptp(temperature_range(pair.problem))):
         return 0.0, 0.0
-    error, reach = truncation(pair.low.within(pair.domain.widened(distance)), 0.3 * tol, final=False)
+    error, reach, _ = truncation(pair.low.within(pair.domain.widened(distance)), 0.3 * tol, final=False)
     return error, reach * distance
 
 

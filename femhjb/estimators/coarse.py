@@ -63,7 +63,8 @@ def _refined_ahead(start: WarmStart, domain: Domain, degree: int, tol: float, ma
     norm = ErrorNorm(start.value.problem, domain, space, 1e-3)
     solved = solve_stationary(start.value, start.viscosity, norm, 30 * tol)
     errors = high_order_part(solved) * importance(solved) / tuning.DEGREE_GAIN ** (degree - space.degree)
-    estimate = ErrorEstimate(None, errors.max(), errors, False, *truncation(solved, 0.3 * tol, final=False))
+    cut_off, reach, _ = truncation(solved, 0.3 * tol, final=False)
+    estimate = ErrorEstimate(None, errors.max(), errors, False, cut_off, reach)
     reduction = estimate.error / (tuning.AIM * tol) if estimate.error > tol else 1
     finer = next_mesh(solved, degree, estimate, reduction, True, max_unknowns)
     potential = as_start(needed_region(solved, start.potential, tol, 1)[1], solved)

@@ -64,7 +64,7 @@ def estimate_density(
 
     cut_off = (emphasis * high.masses)[:, far].sum() / (COMMON * tol)
     if focus:  # the region has widened since v was solved for
-        cut_off = max(cut_off, truncation(pair.low, 0.3 * pair.tol, final=False)[0])
+        cut_off = max(cut_off, truncation(pair.low, 0.3 * pair.tol, final=False).excess)
     potential = high if pair.answer is pair.high else low
     return ErrorEstimate(
         StationaryLaw(pair.answer.value, potential.values, potential.dynamics.div_a),

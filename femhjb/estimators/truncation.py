@@ -7,6 +7,7 @@ something beyond the mesh of which that polynomial knows nothing; `exterior_erro
 
 import math
 from contextlib import suppress
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,7 +25,7 @@ from femhjb.problems.events import find_events
 from femhjb.support.arrays import Array
 from femhjb.support.errors import ConvergenceError
 
-__all__ = ["CLEARANCE", "reach_of_payments", "truncation"]
+__all__ = ["CLEARANCE", "Truncation", "reach_of_payments", "truncation"]
 
 CLEARANCE = 1.3  # the least reach of a mesh, in radii of the region
 _TIME_STEPS = 3, 32  # implicit steps carry the process too far, so a few of them are enough to clear a mesh
@@ -34,20 +35,26 @@ _RUNAWAY = 100  # how many times the payments of a ray's inner half its last one
 _EXACT = 1e12  # the growth of a function up to which rounding leaves its dependence on the control
 
 
-def truncation(solved: DiscreteSolution, allowed: float, final: bool) -> tuple[float, float]:
-    """The error over what is ``allowed``, and the reach that the mesh needs.
+class Truncation(NamedTuple):
+    excess: float
+    """The bound on the far field's effect, over what is allowed."""
+    reach: float
+    """That which the mesh needs."""
+    exterior: float = 0.0
+    """The effect of the data beyond the mesh, if it is within what is allowed."""
 
-    Only a mesh that may be the ``final`` one is worth the look beyond it.
-    """
+
+def truncation(solved: DiscreteSolution, allowed: float, final: bool) -> Truncation:
+    """Only a mesh that may be the ``final`` one is worth the look beyond it."""
     if not solved.scheme.far_cells.size:
-        return 0.0, 0.0
+        return Truncation(0.0, 0.0)
     error, problem, domain = _wall_effect(solved, allowed), solved.norm.problem, solved.norm.domain
     if final and error <= allowed and (rays := domain.rays(problem, solved.space.geometry)):
-        reach = _reach_of_data(solved, rays, allowed)
+        reach, exterior = _reach_of_data(solved, rays, allowed)
         if problem.dim == 2 and reach > _SURPRISING * domain.reach(solved.space.geometry):
-            reach = _reach_of_data(solved, rays.along(problem, directions(2, _DENSER)), allowed)
-        return error / allowed, max(CLEARANCE, reach)
-    return error / allowed, CLEARANCE
+            reach, exterior = _reach_of_data(solved, rays.along(problem, directions(2, _DENSER)), allowed)
+        return Truncation(error / allowed, max(CLEARANCE, reach), exterior)
+    return Truncation(error / allowed, CLEARANCE)
 
 
 def reach_of_payments(problem: Problem, domain: Domain, suspect: bool) -> float:
@@ -87,8 +94,8 @@ def _far_events(problem: Problem, space: Space, points: Array, tol: float) -> Ar
     return spans
 
 
-def _reach_of_data(solved: DiscreteSolution, rays: Rays, allowed: float) -> float:
-    """0 if the data beyond the mesh hardly matter, and inf if they matter the more the further they lie."""
+def _reach_of_data(solved: DiscreteSolution, rays: Rays, allowed: float) -> tuple[float, float]:
+    """The reach that the far data need, inf if they grow without end; or else 0 and their small effect."""
     problem, norm = solved.norm.problem, solved.norm
     features = far_features(problem, rays, allowed / 10)
     scale = min(np.maximum(1, abs(v.values + v.offset))[norm.inside].min() for v in solved.timeline.snapshots)
@@ -97,12 +104,12 @@ def _reach_of_data(solved: DiscreteSolution, rays: Rays, allowed: float) -> floa
         times = _times(problem, steps, events)
         error, parts = exterior_error(solved.timeline, rays, features, times, allowed / 10)
         if error <= allowed * scale:
-            return 0.0
+            return 0.0, float(error / scale)
     parts = np.nan_to_num(parts, nan=np.inf) * (rays.radii > rays.rim)
     if parts.argmax() + 1 in rays.valid.sum(axis=0):
-        return math.inf
+        return math.inf, 0.0
     needed = (np.cumsum(parts[::-1])[::-1] > min(allowed * scale, parts.sum()) / 10).sum()
-    return float(rays.radii[min(needed + 1, len(parts) - 1)] / rays.radius)
+    return float(rays.radii[min(needed + 1, len(parts) - 1)] / rays.radius), 0.0
 
 
 def _wall_effect(solved: DiscreteSolution, allowed: float) -> float:

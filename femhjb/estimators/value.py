@@ -36,10 +36,12 @@ def estimate_value(pair: DegreePair, tol: float) -> ErrorEstimate[None]:
     indicators = np.maximum(indicators, hidden / (hidden.max() or 1) * hidden.sum())
     if (unvisited := _attractive_errors(pair) * (tol / ROUGH)).max() > tol:
         error, indicators = max(error, unvisited.max()), np.maximum(indicators, unvisited)
-    cut_off, reach = truncation(pair.low, allowed := max(0.3 * tol, 0.003 * error), error <= tol)
+    allowed = max(0.3 * tol, 0.003 * error)
+    cut_off, reach, exterior = truncation(pair.low, allowed, error <= tol)
     if error > ROUGH and cut_off * allowed > _PREMATURE * error:  # on a larger mesh, v is another function
         indicators *= 0
-    return ErrorEstimate(None, error + COMMON * tol, indicators, False, cut_off, reach, symmetric=True)
+    error += max(COMMON * tol, exterior)
+    return ErrorEstimate(None, error, indicators, False, cut_off, reach, symmetric=True)
 
 
 def undecided(pair: DegreePair) -> ErrorEstimate[Any]:

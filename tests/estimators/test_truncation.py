@@ -95,3 +95,11 @@ def test_a_strong_shear_is_not_taken_for_an_escape():
     means = (1 + variance[:, None] * z**2) ** 1.5 @ weights / weights.sum()
     solution = femhjb.solve(model(["-x + 8*y", "-y"], 0.3, cost="(1 + x**2)**1.5"))
     assert solution.value([0, 0]) == pytest.approx(trapezoid(np.exp(-t) * means, t), rel=1e-4)
+
+
+def test_a_far_payment_too_small_to_follow_still_counts_in_the_error():
+    problem = model("u", 0.7, reward="(x > 21.7)/80 - u**2/20000", discount=0.18)
+    x = np.linspace(-2, 2, 9)
+    rough, fine = (femhjb.solve(problem, tol=tol) for tol in (1e-2, 1e-6))
+    true = abs(rough.value(x) - fine.value(x)).max()
+    assert 3 * 0.03 * rough.tol < true < 3 * rough.error
